@@ -1,0 +1,187 @@
+"""Every hyperparameter, declared once.
+
+Validation, the grid file's JSON Schema, run keys, MLflow params and the reference page are all
+derived from the fields of `Config`.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from numbers import Integral, Real
+from typing import Any
+
+MAX_EPOCHS = 10_000_000
+MAX_LAYERS = 1_000
+MAX_SEED = 2**32 - 1
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The values that one field of `Config` accepts, and when it has an effect."""
+
+    help: str
+    kind: type | None = None  # int, float, bool or tuple (of widths); None for words alone
+    low: float = -math.inf
+    high: float = math.inf
+    exclusive: tuple[float, ...] = ()  # the bounds that are not themselves allowed
+    words: tuple[str | None, ...] = ()
+    applies: Callable[["Config"], bool] = lambda config: True
+
+    def parse(self, value: Any) -> Any:
+        """Return `value` in its one canonical form, or raise ValueError saying what is allowed."""
+        if value is None or isinstance(value, str):
+            if value in self.words:
+                return value
+        elif self.kind is bool:
+            if isinstance(value, bool):
+                return value
+        elif self.kind is tuple:
+            widths = value if isinstance(value, list | tuple) else [value]
+            if len(widths) <= MAX_LAYERS and all(self._admits(width) for width in widths):
+                return tuple(int(width) for width in widths)
+        elif self.kind is not None and self._admits(value):
+            return self.kind(value) + 0  # adding zero turns -0.0 into 0.0
+        raise ValueError(f"must be {self.allowed}")
+
+    def _admits(self, value: Any) -> bool:
+        return (
+            isinstance(value, Real)
+            and not isinstance(value, bool)
+            and max(self.low, -1e300) <= float(min(max(value, -1e308), 1e308))
+            and value <= min(self.high, 1e300)
+            and value not in self.exclusive
+            and (self.kind is float or isinstance(value, Integral) or value % 1 == 0)
+        )
+
+    @property
+    def allowed(self) -> str:
+        """The accepted values, in words."""
+        bounds = [
+            f"{strict if bound in self.exclusive else loose} {bound:,}"
+            for bound, strict, loose in [
+                (self.low, "above", "at least"),
+                (self.high, "below", "at most"),
+            ]
+            if math.isfinite(bound)
+        ]
+        kinds: dict[type | None, list[str]] = {
+            None: [],
+            bool: ["true", "false"],
+            int: [f"a whole number {' and '.join(bounds)}"],
+            float: [f"a number {' and '.join(bounds)}"],
+            tuple: [f"a list of up to {MAX_LAYERS:,} whole numbers, each {' and '.join(bounds)}"],
+        }
+        *others, last = kinds[self.kind] + [word or "none" for word in self.words]
+        return f"{', '.join(others)} or {last}" if others else last
+
+
+def _declare(default: Any, *args: Any, **kwargs: Any) -> Any:
+    return field(default=default, metadata={"parameter": Parameter(*args, **kwargs)})
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Config:
+    """The hyperparameters of one run. `train` checks them with `checked`."""
+
+    alpha: float = _declare(0.01, "Learning rate.", float, low=0, exclusive=(0,))
+    epochs: int = _declare(100, "Passes over the training rows.", int, low=0, high=MAX_EPOCHS)
+    seed: int = _declare(
+        0,
+        "Draws the initial weights.",
+        int,
+        low=0,
+        high=MAX_SEED,
+        applies=lambda config: config.init != "zeros",
+    )
+    hidden: tuple[int, ...] = _declare(
+        (), "Widths of the hidden layers.", tuple, low=1, high=1_000_000
+    )
+    activation: str = _declare(
+        "sigmoid",
+        "Units of the hidden layers.",
+        words=("linear", "sigmoid", "tanh", "relu"),
+        applies=lambda config: bool(config.hidden),
+    )
+    output: str = _declare(
+        "linear", "Units of the output layer.", words=("linear", "sigmoid", "softmax")
+    )
+    loss: str | None = _declare(
+        None,
+        "What descent minimises, as a mean over rows.",
+        words=("mse", "half_sse", "cross_entropy"),
+    )
+    batch_size: int | str = _declare(
+        32, "Rows per step; 1 is online descent.", int, low=1, high=2**31 - 1, words=("full",)
+    )
+    shuffle: bool = _declare(
+        True,
+        "Draw a new row order for each epoch.",
+        bool,
+        applies=lambda config: config.batch_size != "full",
+    )
+    shuffle_seed: int = _declare(
+        0,
+        "Draws the row orders.",
+        int,
+        low=0,
+        high=MAX_SEED,
+        applies=lambda config: config.shuffle and config.batch_size != "full",
+    )
+    optimizer: str = _declare(
+        "sgd", "The update rule, as PyTorch defines it.", words=("sgd", "momentum", "adam")
+    )
+    momentum: float = _declare(
+        0.9,
+        "Share of the last step that the momentum optimizer keeps.",
+        float,
+        low=0,
+        high=1,
+        exclusive=(1,),
+        applies=lambda config: config.optimizer == "momentum",
+    )
+    weight_decay: float = _declare(0.0, "L2 penalty on the weights.", float, low=0)
+    decay: float = _declare(
+        1.0, "Multiplies alpha after each epoch.", float, low=0, high=1, exclusive=(0,)
+    )
+    init: str = _declare(
+        "xavier", "How initial weights are drawn.", words=("xavier", "he", "zeros", "gaussian")
+    )
+    bias: bool = _declare(True, "Give each unit a bias.", bool)
+    class_weight: str | None = _declare(
+        None, "Weigh rows so that each class counts equally.", words=("balanced", None)
+    )
+    tolerance: float | None = _declare(
+        None, "Stop at the first epoch whose loss is at most this.", float, low=0, words=(None,)
+    )
+    patience: int | None = _declare(
+        None,
+        "Stop after this many epochs with no better val_loss, and keep the best weights.",
+        int,
+        low=1,
+        high=MAX_EPOCHS,
+        words=(None,),
+    )
+    dtype: str = _declare("float32", "Precision of the arithmetic.", words=("float32", "float64"))
+
+    def __post_init__(self) -> None:
+        if self.loss is None:
+            object.__setattr__(self, "loss", "cross_entropy" if self.output == "softmax" else "mse")
+
+    def checked(self) -> "Config":
+        """Return an equal config with canonical values, or raise ValueError naming the field."""
+        values = {}
+        for name, parameter in PARAMETERS.items():
+            value = getattr(self, name)
+            try:
+                values[name] = parameter.parse(value)
+            except ValueError as error:
+                raise ValueError(f"{name} is {value!r}, but {error}.") from None
+        if self.loss == "cross_entropy" and self.output == "linear":
+            raise ValueError(
+                "loss cross_entropy needs probabilities, which a linear output doesn't give. "
+                "Use output sigmoid or softmax, or loss mse."
+            )
+        return replace(self, **values)
+
+
+PARAMETERS: dict[str, Parameter] = {f.name: f.metadata["parameter"] for f in fields(Config)}

@@ -1,0 +1,70 @@
+"""What a sweep needs from MLflow, whichever way it is reached."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from sweeps.trials import Curve
+
+FORMAT_VERSION = "1"
+
+KEY_TAG = "sweep.key"
+KIND_TAG = "sweep.kind"  # trial, refit or summary
+OUTCOME_TAG = "sweep.outcome"
+DATA_TAG = "sweep.data"  # the data's fingerprint
+FORMAT_TAG = "sweep.format"
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A finished run, ready to store. The store adds the key, format and run name tags."""
+
+    key: str
+    name: str
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    metrics: Mapping[str, float]  # single values, at step 0
+    curves: Mapping[str, Curve]
+    files: Mapping[str, bytes]  # by path under the run's artifact folder
+    start_ms: int
+    end_ms: int
+    failed: bool = False  # status FAILED rather than FINISHED
+
+
+class Stored(NamedTuple):
+    """As much of a stored run as resuming and ranking need."""
+
+    run_id: str
+    outcome: str  # empty for a summary
+    metrics: dict[str, float]  # those asked for that the run has
+
+
+class Store(Protocol):
+    """One experiment in one MLflow store.
+
+    Reads see whole, undeleted runs only, and create nothing: a store or experiment that doesn't
+    exist reads as empty. Failures are raised as `ServiceError` or `InputError`.
+    """
+
+    uri: str  # without credentials: safe to print
+    experiment_id: str | None  # None until the experiment exists
+
+    def prepare(self) -> None:
+        """Create what is missing, and prove that runs and files can be written."""
+
+    def write(self, runs: Sequence[Run]) -> list[str]:
+        """Store each run whole or not at all, and return the ids in order.
+
+        A key that an undeleted run already has is not stored again: that run's id is returned.
+        """
+
+    def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
+        """Return by key, oldest first, the runs that have all these tags."""
+
+    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
+        """Return a metric's history by run id, for the runs that have it."""
+
+    def read_file(self, run_id: str, path: str) -> bytes:
+        """Return an artifact of any run in the store, whatever its experiment."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,44 @@
+"""The values that pass from planning through execution to tracking."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdengine.config import Config
+
+
+class Trial(NamedTuple):
+    """One run to train: a grid point on one fold."""
+
+    key: str  # hex digest of everything that decides the run's numbers
+    config: Config  # checked, with `output` and `loss` resolved
+    fold: int | None  # 0 without folds; None for the winner's refit on all but the test rows
+
+
+class Curve(NamedTuple):
+    """Finite values of a metric at ascending steps."""
+
+    steps: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Trained:
+    """What a worker returns for a trial. No value is NaN or infinite."""
+
+    key: str
+    outcome: str  # completed, converged, stopped_early or diverged
+    metrics: dict[str, float]  # epochs_run, and unless diverged, best_epoch and the scores
+    curves: dict[str, Curve]  # loss and val_loss, thinned
+    files: dict[str, bytes]  # by path under the run's artifact folder
+    start_ms: int
+    end_ms: int
+
+
+class Failure(NamedTuple):
+    """A trial whose task kept failing. It is not stored, so the next sweep tries it again."""
+
+    trial: Trial
+    reason: str
