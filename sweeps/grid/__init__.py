@@ -1,0 +1,1 @@
+"""The grid file: its keys, and what its axes mean."""

@@ -1,0 +1,101 @@
+"""The grid file's top-level keys, read and checked without looking at the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from gdyaml.document import Document, nearest, read
+from sweeps.grid.axes import MAX_RUNS, Block, read_blocks
+from sweeps.search.methods import METHODS
+from sweeps.table.spec import DataSpec
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+class TrackingSpec(Section):
+    uri: str | None = Field(None, description="The MLflow tracking URI.")
+    artifacts: str | None = Field(None, description="Where a new experiment keeps its files.")
+    curve_points: Annotated[int, Field(ge=1, strict=True)] | Literal["all"] = Field(
+        100, description="The most epochs of a curve that its metric keeps."
+    )
+
+
+class SearchSpec(Section):
+    method: str = Field(
+        "grid", description="How settings are chosen.", json_schema_extra={"enum": [*METHODS]}
+    )
+    trials: int | None = Field(
+        None, ge=1, le=MAX_RUNS, strict=True, description="How many settings to sample."
+    )
+    seed: int = Field(0, ge=0, lt=2**32, strict=True, description="Seeds the sampler.")
+
+    @field_validator("method")
+    @classmethod
+    def _known(cls, method: str) -> str:
+        if method not in METHODS:
+            raise ValueError(f'there is no method "{method}". {nearest(method, METHODS)}')
+        return method
+
+
+class GridSpec(Section):
+    """A gdsweep grid file."""
+
+    name: str | None = Field(
+        None,
+        min_length=1,
+        max_length=250,
+        pattern=r"^[^\x00-\x1f]+$",
+        description="The MLflow experiment. Default: the file's name without its suffix.",
+    )
+    data: DataSpec = Field(description="The table, and how it is read and split.")
+    grid: Any = Field({}, description="One value is fixed; a list or a range is an axis.")
+    initial_weights: Any = Field(None, description="A list of layers, or a weights file.")
+    tracking: TrackingSpec = Field(TrackingSpec(), description="Where results go.")
+    rank_by: str | None = Field(None, description="The score that orders the leaderboard.")
+    search: SearchSpec = Field(SearchSpec(), description="Sample the grid, or cut it short.")
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A checked grid file."""
+
+    document: Document
+    spec: GridSpec
+    blocks: tuple[Block, ...]
+
+    @property
+    def folder(self) -> Path:
+        return self.document.path.absolute().parent
+
+    @property
+    def experiment(self) -> str:
+        return self.spec.name or self.document.path.stem
+
+    @property
+    def files(self) -> list[Path]:
+        """The other files that it names."""
+        named = (self.spec.data.path, self.spec.initial_weights)
+        return [self.folder / Path(n).expanduser() for n in named if isinstance(n, str | Path)]
+
+
+def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
+    """Read a grid file, after applying overrides such as `grid.alpha=0.1`."""
+    document = read(path).overridden(overrides)
+    spec = document.validate(GridSpec)
+    search = spec.search
+    rule = METHODS[search.method].trials
+    if rule == "required" and search.trials is None:
+        raise document.error(("search",), f"{search.method} needs `trials`, such as `trials: 200`.")
+    if rule == "refused" and search.trials is not None:
+        raise document.error(
+            ("search", "trials"),
+            f"method {search.method} trains every point. Remove trials, or add `method: random`.",
+        )
+    with document.locating():
+        blocks = read_blocks({} if spec.grid is None else spec.grid, sampled=bool(search.trials))
+    return Grid(document, spec, blocks)

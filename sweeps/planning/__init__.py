@@ -1,0 +1,1 @@
+"""From axes to keyed trials, without touching a store or a cluster."""
