@@ -1,9 +1,11 @@
 """What a sweep needs from MLflow, whichever way it is reached."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from sweeps.tracking.credentials import redact
 from sweeps.trials import Curve
 
 FORMAT_VERSION = "1"
@@ -13,6 +15,22 @@ KIND_TAG = "sweep.kind"  # trial, refit or summary
 OUTCOME_TAG = "sweep.outcome"
 DATA_TAG = "sweep.data"  # the data's fingerprint
 FORMAT_TAG = "sweep.format"
+
+# Without this tag the UI opens an experiment on traces rather than runs.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a sweep's runs go."""
+
+    secret_uri: str = field(repr=False)  # may hold a password: never print it
+    experiment: str
+    artifacts: str | None = None  # the folder or URI under which a new experiment keeps its files
+
+    @property
+    def uri(self) -> str:
+        return redact(self.secret_uri)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +61,20 @@ class Store(Protocol):
     """One experiment in one MLflow store.
 
     Reads see whole, undeleted runs only, and create nothing: a store or experiment that doesn't
-    exist reads as empty. Failures are raised as `ServiceError` or `InputError`.
+    exist reads as empty. Failures are raised as `ServiceError` or `InputError`. Any thread
+    may call any method.
     """
 
+    destination: Destination
     uri: str  # without credentials: safe to print
-    experiment_id: str | None  # None until the experiment exists
+
+    @property
+    def folder(self) -> Path | None:
+        """The folder of a SQLite file, whose disk the runs will fill."""
+
+    @property
+    def experiment_id(self) -> str | None:
+        """None until `prepare`, `write` or `find` has seen the experiment exist."""
 
     def prepare(self) -> None:
         """Create what is missing, and prove that runs and files can be written."""
@@ -66,5 +93,8 @@ class Store(Protocol):
 
     def read_file(self, run_id: str, path: str) -> bytes:
         """Return an artifact of any run in the store, whatever its experiment."""
+
+    def tag_experiment(self, key: str, value: str) -> None:
+        """Give the existing experiment this tag, unless it has one of that key."""
 
     def close(self) -> None: ...

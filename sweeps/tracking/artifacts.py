@@ -1,0 +1,125 @@
+"""A run's files, at the location that MLflow records for it."""
+
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from gdyaml.errors import ServiceError
+from sweeps.tracking.credentials import redact
+from sweeps.tracking.mlflow_client import artifact_repository, reporting
+
+PROXIED = "mlflow-artifacts:/"  # a location inside the folder that an MLflow server serves
+_UPLOADS_AT_ONCE = 16
+
+Files = Mapping[str, bytes]
+
+
+def local_folder(location: str) -> Path | None:
+    """Return the folder that a location names, or None for remote storage such as S3."""
+    if location.startswith("file:"):
+        return Path(unquote(urlsplit(location).path))
+    return None if urlsplit(location).scheme else Path(location)
+
+
+def location_of(folder: Path) -> str:
+    """Name a folder so that MLflow, which reads locations as URIs, finds the same one."""
+    return folder.as_uri() if set("%?#;") & set(str(folder)) else str(folder)
+
+
+def write_files(folder: str, files: Files) -> None:
+    """Create `folder` and write the files under it, in as few system calls as can be."""
+    os.mkdir(folder)
+    made = {""}
+    for path, content in files.items():
+        _make_folder(folder, path.rpartition("/")[0], made)
+        with open(f"{folder}/{path}", "xb", buffering=0) as file:
+            rest = memoryview(content)
+            while rest:
+                rest = rest[file.write(rest) :]
+
+
+def _make_folder(root: str, folder: str, made: set[str]) -> None:
+    if folder not in made:
+        _make_folder(root, folder.rpartition("/")[0], made)
+        os.mkdir(f"{root}/{folder}")
+        made.add(folder)
+
+
+def upload(location: str, files: Files, tracking_uri: str | None = None) -> None:
+    """Store files at any location that MLflow can write."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files(f"{scratch}/files", files)
+        artifact_repository(location, tracking_uri).log_artifacts(f"{scratch}/files")
+
+
+def download(location: str, path: str, tracking_uri: str | None = None) -> bytes | None:
+    """Return a file from any location that MLflow can read, or None if it isn't there."""
+    if folder := local_folder(location):
+        try:
+            return (folder / path).read_bytes()
+        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise ServiceError(f"Can't read {folder / path}: {error.strerror}.") from error
+    with reporting(location), tempfile.TemporaryDirectory() as scratch:
+        repository = artifact_repository(location, tracking_uri)
+        siblings = repository.list_artifacts(path.rpartition("/")[0] or None)
+        if not any(file.path == path and not file.is_dir for file in siblings):
+            return None
+        return Path(repository.download_artifacts(path, scratch)).read_bytes()
+
+
+class ExperimentFiles:
+    """The folder, local or remote, that holds `<run id>/artifacts/` for an experiment's runs."""
+
+    def __init__(self, location: str, tracking_uri: str | None = None) -> None:
+        self._location = location.rstrip("/")
+        self._tracking_uri = tracking_uri
+        self._folder = local_folder(self._location)
+
+    def probe(self) -> None:
+        """Prove that a file can be written."""
+        name = f"probe-{secrets.token_hex(8)}"
+        try:
+            self.write({name: {"probe": b"gdsweep"}})
+        finally:
+            self.discard([name])
+
+    def write(self, files_by_run: Mapping[str, Files]) -> None:
+        try:
+            if self._folder:
+                self._write_locally(str(self._folder), files_by_run)
+            else:
+                with reporting(self._location), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
+                    list(pool.map(self._upload, files_by_run, files_by_run.values()))
+        except OSError as error:
+            raise ServiceError(
+                f"Can't write artifacts in {redact(self._location)}: {error.strerror}. Check the "
+                "folder's permissions and free space."
+            ) from error
+
+    def discard(self, run_ids: list[str]) -> None:
+        """Remove, as far as possible, the files of runs that were never recorded."""
+        if self._folder:
+            for run_id in run_ids:
+                shutil.rmtree(self._folder / run_id, ignore_errors=True)
+            return
+        with suppress(ServiceError), reporting(self._location):
+            for run_id in run_ids:
+                artifact_repository(self._location, self._tracking_uri).delete_artifacts(run_id)
+
+    def _write_locally(self, folder: str, files_by_run: Mapping[str, Files]) -> None:
+        os.makedirs(folder, exist_ok=True)
+        for run_id, files in files_by_run.items():
+            if files:
+                os.mkdir(f"{folder}/{run_id}")
+                write_files(f"{folder}/{run_id}/artifacts", files)
+
+    def _upload(self, run_id: str, files: Files) -> None:
+        upload(f"{self._location}/{run_id}/artifacts", files, self._tracking_uri)

@@ -1,0 +1,122 @@
+"""Choosing the fastest way into the store that a tracking URI names."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gdyaml.errors import InputError
+from sweeps.tracking import sqlite
+from sweeps.tracking.artifacts import local_folder, location_of
+from sweeps.tracking.bulk import BulkStore
+from sweeps.tracking.database import Database, is_known
+from sweeps.tracking.entries import fitted
+from sweeps.tracking.store import Destination, Run, Store, Stored
+from sweeps.trials import Curve
+
+_EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
+
+
+def open_store(uri: str, experiment: str, artifacts: str | None = None) -> Store:
+    """Return the store. Nothing is reached or created until it is used."""
+    if not experiment or fitted(experiment, _EXPERIMENT_NAME_LENGTH) != experiment:
+        raise InputError(
+            f"An experiment's name is 1 to {_EXPERIMENT_NAME_LENGTH} characters of text. "
+            "Choose another `name`.",
+            key=("name",),
+        )
+    return _LazyStore(destination_of(uri, experiment, artifacts))
+
+
+def destination_of(uri: str, experiment: str, artifacts: str | None) -> Destination:
+    """Spell the URI one way and make paths absolute. Artifacts default to beside a SQLite file."""
+    scheme, _, rest = uri.partition("://")
+    if scheme == "sqlite":
+        path = sqlite.path_of(uri)
+        uri = sqlite.uri_of(path)
+        artifacts = artifacts or str(path.parent / "mlruns")
+    elif scheme in ("postgres", "postgresql"):
+        uri = f"postgresql+psycopg2://{rest}"  # SQLAlchemy's default driver varies by version
+    elif scheme in ("http", "https"):
+        uri = uri.rstrip("/")
+    elif not rest and not uri.startswith(("databricks", "file:")):
+        raise InputError(
+            f"{Destination(uri, experiment).uri!r} is not a tracking URI. Write "
+            "sqlite:///mlflow.db for a file, http://host:5000 for a server, or "
+            "postgresql://user@host/database."
+        )
+    if artifacts:
+        folder = local_folder(artifacts)
+        artifacts = location_of(Path(folder).absolute()) if folder else artifacts.rstrip("/")
+    return Destination(uri, experiment, artifacts)
+
+
+def database_of(destination: Destination) -> Database | None:
+    """Return the database, if it is of a kind that the bulk writer speaks to."""
+    uri = destination.secret_uri
+    if uri.startswith(sqlite.PREFIX):
+        return sqlite.SqliteDatabase(sqlite.path_of(uri))
+    if uri.startswith("postgresql+psycopg2://"):
+        from sweeps.tracking.postgres import PostgresDatabase
+
+        return PostgresDatabase(uri)
+    return None
+
+
+def _choose(destination: Destination) -> Store:
+    if not os.environ.get("MLFLOW_WORKSPACE"):  # only MLflow's client knows workspaces
+        database = database_of(destination)
+        if database and is_known(database.columns(), destination.uri):
+            return BulkStore(destination, database)
+        if destination.uri.startswith(("http://", "https://")):
+            from sweeps.tracking.routed import open_routed
+
+            if routed := open_routed(destination):
+                return routed
+    from sweeps.tracking.public import PublicStore
+
+    return PublicStore(destination)
+
+
+class _LazyStore:
+    """Looks at the store on first use, and from then on passes calls to the chosen way in."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
+        self.uri = destination.uri
+        is_file = destination.secret_uri.startswith(sqlite.PREFIX)
+        self.folder = sqlite.path_of(destination.secret_uri).parent if is_file else None
+        self._chosen: Store | None = None
+        self._choosing = threading.Lock()
+
+    @property
+    def _store(self) -> Store:
+        with self._choosing:
+            self._chosen = self._chosen or _choose(self.destination)
+            return self._chosen
+
+    @property
+    def experiment_id(self) -> str | None:
+        return self._chosen.experiment_id if self._chosen else None
+
+    def prepare(self) -> None:
+        self._store.prepare()
+
+    def write(self, runs: Sequence[Run]) -> list[str]:
+        return self._store.write(runs)
+
+    def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
+        return self._store.find(tags, metrics)
+
+    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
+        return self._store.curves(run_ids, metric)
+
+    def read_file(self, run_id: str, path: str) -> bytes:
+        return self._store.read_file(run_id, path)
+
+    def tag_experiment(self, key: str, value: str) -> None:
+        self._store.tag_experiment(key, value)
+
+    def close(self) -> None:
+        if self._chosen:
+            self._chosen.close()

@@ -1,0 +1,74 @@
+"""Links into the MLflow UI."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from urllib.parse import quote, urlencode
+
+from gdyaml.errors import ServiceError
+from sweeps.tracking.store import Store
+
+DEFAULT_PORT = 5000
+_VIEW_TAG = "mlflow.sharedViewState."
+_MODE = {"workflowType": "machine_learning"}
+_PLAIN = re.compile(r"[\w.\-:/= ]+")
+
+
+def runs_link(store: Store, tags: Mapping[str, str], order_by: str, ascending: bool) -> str:
+    """Link to the runs with these tags, sorted by the metric `order_by`, with curves drawn.
+
+    The view is saved as a tag of the experiment, which keeps the link short and puts the curves
+    first. For someone who may not write, filter and order go into the link instead.
+    """
+    search = {
+        "searchFilter": search_filter(tags),
+        "orderByKey": f"metrics.`{order_by}`",
+        "orderByAsc": ascending,
+    }
+    view = json.dumps(search | _charts(order_by))
+    key = hashlib.sha256(view.encode()).hexdigest()[:8]
+    try:
+        store.tag_experiment(_VIEW_TAG + key, view)
+        query: Mapping[str, object] = {"viewStateShareKey": key}
+    except ServiceError:
+        query = search | {"orderByAsc": json.dumps(ascending)}
+    route = f"experiments/{store.experiment_id}/runs"
+    return _link(store, route, {**query, "compareRunsMode": "CHART"})
+
+
+def compare_link(store: Store, run_ids: Sequence[str]) -> str:
+    """Link to the page that sets these runs side by side."""
+    lists = {"runs": list(run_ids), "experiments": [store.experiment_id]}
+    query = {name: json.dumps(ids, separators=(",", ":")) for name, ids in lists.items()}
+    return _link(store, "compare-runs", query)
+
+
+def search_filter(tags: Mapping[str, str]) -> str:
+    """Return MLflow's filter for the tags. It has no escapes, so odd values are left out."""
+    return " and ".join(
+        f"tags.`{name}` = '{value}'"
+        for name, value in tags.items()
+        if _PLAIN.fullmatch(name) and _PLAIN.fullmatch(value)
+    )
+
+
+def _link(store: Store, route: str, query: Mapping[str, object]) -> str:
+    served = store.uri.startswith(("http://", "https://"))
+    root = store.uri if served else f"http://127.0.0.1:{DEFAULT_PORT}"
+    return f"{root}/#/{route}?{urlencode({**query, **_MODE}, safe=',', quote_via=quote)}"
+
+
+def _charts(score: str) -> dict[str, object]:
+    curves = ["val_loss", "loss"] if score.startswith("val_") else ["loss"]
+    common = {"metricSectionId": "curves", "deleted": False, "isGenerated": False}
+    return {
+        "compareRunSections": [
+            {"uuid": "curves", "name": "Loss curves", "display": True, "isReordered": True}
+        ],
+        "compareRunCharts": [
+            {"uuid": name, "type": "LINE", "metricKey": name, "scaleType": "log", **common}
+            for name in curves
+        ],
+        "isAccordionReordered": True,
+    }

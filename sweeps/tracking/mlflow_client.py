@@ -1,0 +1,110 @@
+"""Importing and opening MLflow itself: without telemetry, long retries or migrations."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from gdyaml.errors import InputError, ServiceError
+from sweeps.tracking.credentials import redact
+from sweeps.tracking.database import not_a_store
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.store.artifact.artifact_repo import ArtifactRepository
+
+_DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
+_DEFAULT_SETTINGS = {
+    # MLflow would retry for minutes. The recorder does the retrying, with the runs safe on disk.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+}
+
+
+def is_database(uri: str) -> bool:
+    return uri.partition(":")[0].partition("+")[0] in _DATABASES and "://" in uri
+
+
+def switch_off_telemetry() -> None:
+    """Call this before importing MLflow."""
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+
+
+def _configure() -> None:
+    switch_off_telemetry()
+    for name, value in _DEFAULT_SETTINGS.items():
+        os.environ.setdefault(name, value)
+    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # one line per retry
+
+
+def open_client(uri: str) -> "MlflowClient":
+    """Return MLflow's client for runs and registered models. An empty database gets its tables."""
+    _configure()
+    from mlflow import MlflowClient
+
+    with reporting(uri):
+        if is_database(uri):
+            refuse_migration(uri)
+        return MlflowClient(uri, registry_uri=uri)
+
+
+def artifact_repository(location: str, tracking_uri: str | None) -> "ArtifactRepository":
+    _configure()
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+    return get_artifact_repository(location, tracking_uri=tracking_uri)
+
+
+def database_tables(uri: str) -> set[str]:
+    """Return the names of a database's tables, without letting MLflow open it."""
+    import sqlalchemy
+
+    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    return set(sqlalchemy.inspect(engine).get_table_names())
+
+
+def refuse_migration(uri: str) -> None:
+    """Refuse a database that MLflow would change on opening it: one that lacks a table."""
+    import sqlalchemy
+    from mlflow import __version__
+    from mlflow.store.db.utils import _all_tables_exist
+
+    tables = database_tables(uri)
+    if tables and "runs" not in tables:
+        raise not_a_store(redact(uri))
+    if tables and not _all_tables_exist(
+        sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+    ):
+        raise ServiceError(
+            f"{redact(uri)} was made by another version of MLflow than {__version__}, and opening "
+            "it would migrate it, which can lock out an older server. Go through that server's "
+            "URL, or back the database up and run `mlflow db upgrade`."
+        )
+
+
+@contextmanager
+def reporting(uri: str) -> Iterator[None]:
+    """Raise whatever MLflow, its drivers and its storage plugins raise as a `ServiceError`."""
+    try:
+        yield
+    except (InputError, ServiceError):
+        raise
+    except Exception as error:
+        # No cause is chained: its text may hold the password.
+        raise ServiceError(redact(f"MLflow failed on {uri} ({error})")[:1000]) from None
+
+
+@contextmanager
+def unless(error_code: str) -> Iterator[None]:
+    """Leave the block quietly if MLflow raises this code, such as RESOURCE_DOES_NOT_EXIST."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise

@@ -1,0 +1,106 @@
+"""Runs as bytes, for the bulk route and the spool.
+
+A message is a line that names the format, a line of JSON with an object per run, and then for
+each run its curves (int64 steps, float64 values, little-endian) and its files, in the JSON's order.
+"""
+
+import json
+from collections.abc import Iterable
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
+
+from gdyaml.errors import InputError
+from sweeps.tracking.entries import (
+    NAME_LENGTH,
+    TAG_LENGTH,
+    check_runs,
+    fitted,
+    fitted_values,
+    params_of,
+)
+from sweeps.tracking.store import FORMAT_VERSION, Run
+from sweeps.trials import Curve
+
+_NAME = b"gdsweep runs "
+_FIRST_LINE = _NAME + FORMAT_VERSION.encode()
+
+
+class OtherFormatError(InputError):
+    """The message is sound, but from a release with another format."""
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    key: str
+    name: str
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    curves: dict[str, NonNegativeInt]  # points
+    files: dict[str, NonNegativeInt]  # bytes
+    start_ms: int
+    end_ms: int
+    failed: bool
+
+
+_HEADERS = TypeAdapter(list[_Header])
+
+
+def encode(runs: Iterable[Run]) -> bytes:
+    headers = []
+    parts: list[bytes] = []
+    for run in runs:
+        headers.append(
+            {
+                "key": run.key,
+                "name": fitted(run.name, NAME_LENGTH),
+                "params": params_of(run),
+                "tags": fitted_values(run.tags, TAG_LENGTH),
+                "metrics": {name: float(value) for name, value in run.metrics.items()},
+                "curves": {name: len(curve.steps) for name, curve in run.curves.items()},
+                "files": {path: len(content) for path, content in run.files.items()},
+                "start_ms": run.start_ms,
+                "end_ms": run.end_ms,
+                "failed": run.failed,
+            }
+        )
+        for steps, values in run.curves.values():
+            parts += np.asarray(steps, "<i8").tobytes(), np.asarray(values, "<f8").tobytes()
+        parts += run.files.values()
+    return b"".join([_FIRST_LINE, b"\n", json.dumps(headers).encode(), b"\n", *parts])
+
+
+def decode(message: bytes) -> list[Run]:
+    """Return the runs, checked. Raise `InputError` for any message that `encode` didn't make."""
+    lines = message.split(b"\n", 2)
+    if len(lines) < 3 or not lines[0].startswith(_NAME):
+        raise InputError("These bytes are not a message of runs.")
+    if lines[0] != _FIRST_LINE:
+        raise OtherFormatError(
+            f"These runs are of another format than {FORMAT_VERSION}. Upgrade gdsweep."
+        )
+    try:
+        headers = _HEADERS.validate_json(lines[1])
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"A run is malformed at {first['loc']}: {first['msg']}.") from None
+    body = lines[2]
+    if len(body) != sum(16 * sum(h.curves.values()) + sum(h.files.values()) for h in headers):
+        raise InputError("The curves and files are not as long as the runs say.")
+
+    runs = []
+    at = 0
+    for header in headers:
+        curves, files = {}, {}
+        for name, points in header.curves.items():
+            steps = np.frombuffer(body, "<i8", points, at)
+            curves[name] = Curve(steps, np.frombuffer(body, "<f8", points, at + 8 * points))
+            at += 16 * points
+        for path, size in header.files.items():
+            files[path] = body[at : at + size]
+            at += size
+        runs.append(Run(**vars(header) | {"curves": curves, "files": files}))
+    check_runs(runs)
+    return runs
