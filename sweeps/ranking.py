@@ -102,15 +102,16 @@ def _within_noise(entry: Entry, winner: Entry) -> bool:
     """Whether a two-sided t-test at 5% fails to separate two complete settings."""
     if winner.setting.replicates[-1].fold:
         # Both saw the same folds, and a hard fold is hard for both: compare fold by fold.
-        gaps = [a - b for a, b in zip(_by_fold(entry), _by_fold(winner), strict=True)]
+        best = _by_fold(winner)
+        gaps = [a - b for a, b in zip(_by_fold(entry), best, strict=True)]
         gap, variance, freedom = _mean(gaps), _variance_of_mean(gaps), len(gaps) - 1
     else:
-        samples = [scores for scores in (entry.scores, winner.scores) if len(scores) > 1]
-        gap = _mean(entry.scores) - _mean(winner.scores)
-        variance = sum(map(_variance_of_mean, samples))
-        freedom = sum(len(scores) - 1 for scores in samples)
-        # One wild setting is not the winner's equal just because it is wild.
-        variance = min(variance, 10 * _variance_of_mean(winner.scores)) if freedom else 0.0
+        best = winner.scores
+        gap = _mean(entry.scores) - _mean(best)
+        variance = _variance_of_mean(entry.scores) + _variance_of_mean(best)
+        freedom = len(entry.scores) + len(best) - 2
+    # A setting whose runs are all over the place is not the winner's equal on that account.
+    variance = min(variance, 10 * _variance_of_mean(best))
     return freedom > 0 and abs(gap) <= _t_quantile(freedom) * math.sqrt(variance)
 
 

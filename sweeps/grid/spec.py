@@ -77,10 +77,14 @@ class Grid:
         return self.spec.name or self.document.path.stem
 
     @property
-    def files(self) -> list[Path]:
-        """The other files that it names."""
-        named = (self.spec.data.path, self.spec.initial_weights)
-        return [self.folder / Path(n).expanduser() for n in named if isinstance(n, str | Path)]
+    def files(self) -> dict[str, Path]:
+        """The other files that it names, by key."""
+        named = {"data.path": self.spec.data.path, "initial_weights": self.spec.initial_weights}
+        return {
+            key: self.folder / Path(name).expanduser()
+            for key, name in named.items()
+            if isinstance(name, str | Path)
+        }
 
 
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:

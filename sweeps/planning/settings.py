@@ -1,7 +1,7 @@
 """Settings, the runs that repeat them, and the keys that identify those runs."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -59,6 +59,16 @@ class Setting:
     def trial(self, index: int) -> Trial:
         seeds, fold = self.replicates[index]
         return Trial(self.keys[index], Config(**self.values, **dict(seeds)), fold)
+
+
+def new_epochs(settings: Iterable[Setting]) -> Iterator[int]:
+    """The epochs that each run of each setting adds: one that continues another adds the rest."""
+    reached: dict[tuple[Any, ...], int] = {}
+    for setting in settings:
+        training = tuple(item for item in setting.values.items() if item[0] != "epochs")
+        before, epochs = reached.get(training, 0), setting.values["epochs"]
+        reached[training] = max(before, epochs)
+        yield max(epochs - before, 0)
 
 
 def identify(values: Iterable[tuple[str, Any]]) -> str:

@@ -1,0 +1,85 @@
+"""Commands that use a trained model."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from gdyaml.errors import InputError
+from sweeps.cli.options import GridFile, Overrides, RunId, TrackingUri
+from sweeps.cli.results import findings_of
+
+if TYPE_CHECKING:
+    from sweeps.grid.spec import Grid
+    from sweeps.model.model import Model
+
+
+def predict(
+    source: Annotated[
+        Path, Argument(metavar="GRID", help="The grid file, or a file from `sweep export`.")
+    ],
+    table: Annotated[Path, Argument(help="The rows to predict.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="Default: stdout.")] = None,
+    probabilities: Annotated[
+        bool, Option("--probabilities", help="Add a column for each class.")
+    ] = False,
+    run_id: RunId = None,
+    tracking_uri: TrackingUri = None,
+    overrides: Overrides = None,
+) -> None:
+    """Predict a table's rows with the winner, as CSV."""
+    from sweeps.cli.outputs import replacing
+    from sweeps.model.model import Model
+    from sweeps.model.predictions import write_predictions
+
+    inputs, reading = [source, table], None
+    if source.suffix.lower() in (".safetensors", ".onnx"):
+        if run_id:
+            raise InputError(f"{source} holds one model, so --run can't choose. Give a grid file.")
+        model = Model.load(source)
+    else:
+        grid, model = _stored_model(source, run_id, tracking_uri, overrides)
+        inputs, reading = [*inputs, *grid.files.values()], grid.spec.data
+    if output is None:
+        write_predictions(model, table, sys.stdout, probabilities=probabilities, reading=reading)
+        return
+    with replacing(output, inputs) as draft, draft.open("w", encoding="utf-8", newline="") as out:
+        write_predictions(model, table, out, probabilities=probabilities, reading=reading)
+
+
+def export(
+    grid: GridFile,
+    output: Annotated[Path, Option("--output", "-o", help="A .safetensors or .onnx file.")],
+    run_id: RunId = None,
+    tracking_uri: TrackingUri = None,
+    overrides: Overrides = None,
+) -> None:
+    """Save the winner, with its preprocessing and labels, as one file."""
+    from sweeps.cli.outputs import replacing
+    from sweeps.model import export as exporting
+
+    named, model = _stored_model(grid, run_id, tracking_uri, overrides)
+    with replacing(output, [grid, *named.files.values()]) as draft:
+        exporting.export(model, draft)
+    print(output)
+
+
+def _stored_model(
+    path: Path, run_id: str | None, uri: str | None, overrides: list[str] | None
+) -> tuple["Grid", "Model"]:
+    from sweeps.findings import load_model
+    from sweeps.grid.spec import read_grid
+    from sweeps.sweep import store_of
+
+    if run_id:
+        grid = read_grid(path, overrides or ())
+        with closing(store_of(grid, uri)) as store:
+            return grid, load_model(store, run_id)
+    with findings_of(path, uri, overrides) as findings:
+        if findings.model_run is None:
+            raise InputError(f"{path}: every run diverged, so there is no model. Lower alpha.")
+        for note in findings.gaps:
+            print(note, file=sys.stderr)
+        return findings.sweep.grid, load_model(findings.store, findings.model_run[0])

@@ -1,0 +1,58 @@
+"""Show a running sweep on stderr: a bar on a terminal, and now and then a line in a log."""
+
+import sys
+import time
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from sweeps.training import Progress
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+LINE_SECONDS = 5
+
+
+class ProgressDisplay(ExitStack):
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: Live | None = None
+        self._round = 0
+        self._round_start = self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)  # a live bar redirects this to above itself
+
+    def update(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if progress.round != self._round or not progress.work_done:
+            self._round, self._round_start = progress.round, now
+        parts = [f"round {progress.round}"] if progress.round > 1 else []
+        parts.append(f"{progress.done:,}/{progress.total:,} runs")
+        if not progress.workers:
+            parts.append("waiting for workers")
+        elif 0 < progress.work_done < 1:
+            left = (now - self._round_start) * (1 / progress.work_done - 1)
+            parts.append(f"{progress.work_done:.0%}, {timedelta(seconds=round(left))} left")
+        if progress.best:
+            parts.append(f"best {progress.best}")
+        if sys.stderr.isatty():
+            self._draw(progress.work_done, "  ".join(parts))
+        elif now - self._last_line >= LINE_SECONDS or progress.done == progress.total:
+            self._last_line = now
+            self.say("  ".join(parts))
+
+    def _draw(self, share: float, text: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+        from rich.progress_bar import ProgressBar
+        from rich.table import Column, Table
+        from rich.text import Text
+
+        if self._live is None:
+            live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._live = self.enter_context(live)
+        line = Table.grid(Column(width=20), Column(no_wrap=True, ratio=1), padding=1, expand=True)
+        line.add_row(ProgressBar(total=1, completed=share, width=20), Text(text))
+        self._live.update(line)

@@ -1,0 +1,98 @@
+"""Commands that show a sweep's results."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from gdyaml.errors import InputError
+from sweeps.cli.options import GridFile, Json, Overrides, TrackingUri
+
+if TYPE_CHECKING:
+    from sweeps.findings import Findings
+
+
+@contextmanager
+def findings_of(path: Path, uri: str | None, overrides: list[str] | None) -> Iterator["Findings"]:
+    from sweeps.grid.spec import read_grid
+    from sweeps.summary import read_findings
+    from sweeps.sweep import open_sweep, store_of
+
+    sweep = open_sweep(read_grid(path, overrides or ()))
+    with closing(store_of(sweep.grid, uri)) as store:
+        yield read_findings(sweep, store, partial(print, file=sys.stderr))
+
+
+def best(
+    grid: GridFile,
+    tracking_uri: TrackingUri = None,
+    overrides: Overrides = None,
+    top: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="Settings to show. Default: 20; all in CSV and JSON."),
+    ] = None,
+    as_csv: Annotated[bool, Option("--csv", help="Print the leaderboard as CSV.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the leaderboard of a grid's stored runs."""
+    from sweeps.cli.boards import print_outcome
+    from sweeps.outcome import describe_outcome
+    from sweeps.tabulation import json_rows, write_csv
+
+    if as_csv and as_json:
+        raise InputError("--csv and --json both print the leaderboard. Choose one.")
+    with findings_of(grid, tracking_uri, overrides) as findings:
+        outcome = describe_outcome(findings)
+    if as_csv:
+        write_csv(outcome.leaderboard, sys.stdout, top)
+    elif as_json:
+        print(json.dumps(outcome.to_json() | {"leaderboard": [*json_rows(findings.board, top)]}))
+    else:
+        print_outcome(outcome, top or 20)
+
+
+def report(
+    grid: GridFile,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Default: the grid file's name, as .html.")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write the leaderboard and its plots as one HTML file."""
+    from sweeps.cli.outputs import replacing
+
+    path = output or Path(f"{grid.stem}.html")
+    with findings_of(grid, tracking_uri, overrides) as findings:
+        page = findings.report()
+        with replacing(path, [grid, *findings.sweep.grid.files.values()]) as draft:
+            draft.write_text(page, encoding="utf-8")
+    print(path)
+
+
+def ui(
+    grid: Annotated[
+        Path | None, Argument(help="Serve the store that this grid file names.")
+    ] = None,
+    tracking_uri: TrackingUri = None,
+    artifacts: Annotated[
+        str | None,
+        Option(metavar="FOLDER", help="Where files go. Default: beside a SQLite store."),
+    ] = None,
+    port: Annotated[int, Option(min=1, max=65535, metavar="N", help="The port.")] = 5000,
+    host: Annotated[str, Option(metavar="ADDRESS", help="What to listen on.")] = "127.0.0.1",
+    auth: Annotated[bool, Option("--auth", help="Require MLflow's basic auth.")] = False,
+) -> None:
+    """Start MLflow's server and UI on the store."""
+    from sweeps import sweep
+    from sweeps.grid.spec import read_grid
+    from sweeps.tracking.ui import serve
+
+    named = read_grid(grid) if grid else None
+    artifacts = artifacts or (named.spec.tracking.artifacts if named else None)
+    raise Exit(serve(sweep.tracking_uri(tracking_uri, named), artifacts, host, port, auth))

@@ -1,0 +1,76 @@
+"""Run a sweep from its grid file to its summary."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from sweeps.execution.placement import Placement
+from sweeps.findings import Findings
+from sweeps.grid.spec import read_grid
+from sweeps.outcome import Outcome, describe_outcome
+from sweeps.search.rounds import Round
+from sweeps.summary import summaries, summary_run
+from sweeps.sweep import open_sweep, store_of
+from sweeps.tracking.spool import replay
+from sweeps.tracking.store import DATA_TAG
+from sweeps.training import Progress, Trainer
+
+
+def run(
+    grid: str | os.PathLike[str],
+    *,
+    tracking_uri: str | None = None,
+    address: str | None = None,
+    workers: int | None = None,
+    overrides: Sequence[str] = (),
+    register: str | None = None,
+    ray: bool = True,
+    time_limit: float | None = None,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    on_note: Callable[[str], None] = logging.getLogger("sweeps").info,
+    on_warning: Callable[[str], None] = logging.getLogger("sweeps").warning,
+) -> Outcome:
+    """Train the runs of a grid file that the store lacks, and rank its settings.
+
+    The arguments are those of `sweep run`; `overrides` is `--set`, and `time_limit` is in seconds.
+    Raises `InputError` for bad input and `ServiceError` if Ray or MLflow fails. Runs that fail
+    or diverge raise nothing: they are counted in the outcome.
+    """
+    start_ms = time.time_ns() // 1_000_000
+    deadline = None if time_limit is None else time.monotonic() + time_limit
+    placement = choose_placement(address, workers, ray)
+    sweep = open_sweep(read_grid(Path(grid), overrides))
+    for note in sweep.describe_data():
+        on_note(note)
+    with closing(store_of(sweep.grid, tracking_uri)) as store:
+        if replayed := replay(store):
+            on_note(f"Stored {replayed:,} runs that an earlier sweep had left waiting on disk.")
+        stored = sweep.stored(store)
+        trainer = Trainer(sweep, store, stored, placement, on_progress, on_warning)
+        with trainer:
+            searched = sweep.explore(stored, partial(trainer.train, deadline=deadline))
+            trainer.flush()
+            findings = Findings(sweep, store, stored, searched)
+            if findings.refit:
+                trainer.train(Round([findings.refit]))
+                trainer.flush()
+        # A sweep that was killed after its last run has yet to be summarised.
+        this_data = {DATA_TAG: sweep.space.basis.fingerprint}
+        if trainer.trained or (findings.model_run and not summaries(sweep, store, **this_data)):
+            store.write([summary_run(findings, list(overrides), start_ms)])
+        registration = None
+        if register and findings.model_run:
+            from sweeps import champion
+
+            registration = champion.register(findings, register)
+        return describe_outcome(findings, trainer.trained, trainer.failures, registration)
+
+
+def choose_placement(address: str | None, workers: int | None, ray: bool) -> Placement:
+    """A flag beats the environment."""
+    address = address or (os.environ.get("RAY_ADDRESS") if ray else None) or None
+    return Placement(None if address == "local" else address, workers, ray)

@@ -1,0 +1,113 @@
+"""Refuse a grid that makes no sense on its data, or is past a limit, before expanding it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
+from typing import Any
+
+from gdengine import Layer
+from gdyaml.document import nearest
+from gdyaml.errors import InputError
+from sweeps.grid.axes import MAX_RUNS
+from sweeps.grid.spec import Grid
+from sweeps.planning.settings import DEFAULTS, Basis, show
+from sweeps.planning.space import Space
+from sweeps.ranking import Metric
+from sweeps.table.dataset import Dataset
+from sweeps.table.scores import SCORES
+
+MAX_WEIGHTS = 50_000_000  # in one network
+
+
+def choose_metric(rank_by: str | None, basis: Basis, classes: int) -> Metric:
+    prefix = "val_" if basis.held_out else "train_"
+    known = {
+        prefix + name: score
+        for name, score in SCORES.items()
+        if score.task == basis.task and (name != "auc" or classes == 2)
+    }
+    name = rank_by or prefix + ("rmse" if basis.task == "regression" else "log_loss")
+    if name not in known:
+        raise InputError(
+            f'this {basis.task} has no score "{name}". {nearest(name, known)}', key=("rank_by",)
+        )
+    return Metric(name, known[name].higher_is_better)
+
+
+def check(grid: Grid, space: Space, dataset: Dataset, weights: Sequence[Layer] | None) -> None:
+    trials, blocks = grid.spec.search.trials, range(len(space.blocks))
+    if trials:
+        runs = trials * max(map(space.repeats, blocks))
+    else:
+        runs = sum(space.points(block) * space.repeats(block) for block in blocks)
+    if runs > MAX_RUNS:
+        raise InputError(
+            f"makes {runs:,} runs with its seeds and folds, past the limit of {MAX_RUNS:,}. "
+            "Use fewer values, seeds, folds or trials.",
+            key=("search", "trials") if trials else ("grid",),
+        )
+    for block, axes in zip(grid.blocks, space.blocks, strict=True):
+        values = {n: axes[n].values if n in axes else (DEFAULTS[n],) for n in DEFAULTS}
+        values["loss"] = axes["loss"].values if "loss" in axes else ()
+        for name, problem in _senseless(values, space.basis):
+            raise InputError(problem, key=(*block.key, name))
+        for output in values["output"]:
+            shape = dataset.shape(0, output)
+            for hidden in values["hidden"]:
+                widths = (shape.inputs, *hidden, shape.outputs)
+                _check_size(widths, (*block.key, "hidden"))
+                if weights is not None:
+                    _check_weights(weights, widths, values["bias"])
+
+
+def _senseless(values: dict[str, tuple[Any, ...]], basis: Basis) -> Iterator[tuple[str, str]]:
+    if basis.task == "regression":
+        remedy = "If the target holds classes, set `task: classification` under data."
+        if "softmax" in values["output"]:
+            yield "output", f"softmax is for classes, but the target is read as numbers. {remedy}"
+        if any(values["class_weight"]):
+            yield "class_weight", f"is for classes, but the target is read as numbers. {remedy}"
+    if ("linear", "cross_entropy") in product(values["output"], values["loss"]):
+        yield (
+            "loss",
+            "cross_entropy needs probabilities, which a linear output doesn't give. Use another "
+            "output or loss; to pair them up, make `grid` a list of mappings.",
+        )
+    if any(values["patience"]) and not basis.held_out:
+        yield (
+            "patience",
+            "watches val_loss, but no rows are held out. Set `validation: 0.2` under data, or "
+            "stop with `tolerance`.",
+        )
+
+
+def _check_size(widths: tuple[int, ...], key: tuple[str | int, ...]) -> None:
+    count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+    if count > MAX_WEIGHTS:
+        raise InputError(
+            f"makes a network of {count:,} weights, past the limit of {MAX_WEIGHTS:,}. "
+            "Use narrower layers.",
+            key=key,
+        )
+
+
+def _check_weights(layers: Sequence[Layer], widths: tuple[int, ...], bias: Sequence[bool]) -> None:
+    if len(layers) != len(widths) - 1:
+        hidden = [len(layer.weight) for layer in layers[:-1]]
+        raise InputError(
+            f"has {len(layers)} layers, but hidden {show(widths[1:-1])} makes {len(widths) - 1}. "
+            f"Set `hidden: {[hidden]}` under grid.",
+            key=("initial_weights",),
+        )
+    for index, (layer, (inputs, outputs)) in enumerate(zip(layers, pairwise(widths), strict=True)):
+        key = ("initial_weights", index)
+        if layer.weight.shape != (outputs, inputs):
+            rows, columns = layer.weight.shape
+            raise InputError(
+                f"has {rows} rows of {columns} weights, but the network "
+                f"{'-'.join(map(str, widths))} needs {outputs} rows (one per output) of {inputs}.",
+                key=key,
+            )
+        if layer.bias is None and any(bias):
+            raise InputError("has no bias. Give one, or set `bias: false` under grid.", key=key)
+        if layer.bias is not None and not all(bias):
+            raise InputError("has a bias, but grid says `bias: false`. Remove one.", key=key)

@@ -1,0 +1,35 @@
+"""A leaderboard as rows of plain values, for CSV and JSON."""
+
+import csv
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+from sweeps.planning.settings import show
+from sweeps.ranking import Entry, Leaderboard
+
+
+def standing(entry: Entry) -> dict[str, Any]:
+    return {
+        "score": entry.score,
+        "standard_error": entry.error,
+        "runs": len(entry.scores),
+        "diverged": entry.diverged,
+        "missing": entry.missing,
+        "within_noise": entry.tied,
+    }
+
+
+def json_rows(board: Leaderboard, top: int | None) -> Iterator[dict[str, Any]]:
+    for rank, entry in enumerate(board.entries[:top], 1):
+        yield {"rank": rank, "params": entry.setting.parameters(), **standing(entry)}
+
+
+def write_csv(board: Leaderboard, out: TextIO, top: int | None = None) -> None:
+    """Every cell is a number or one of our own words, so none can act as a formula."""
+    writer = csv.writer(out, lineterminator="\n")
+    _, *columns = standing(board.entries[0])
+    writer.writerow(["rank", *board.axes, board.metric.name, *columns])
+    for rank, entry in enumerate(board.entries[:top], 1):
+        values = entry.setting.values
+        axes = [show(values[name]) if name in values else "" for name in board.axes]
+        writer.writerow([rank, *axes, *standing(entry).values()])
