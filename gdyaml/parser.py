@@ -86,7 +86,7 @@ def _explained(error: yaml.MarkedYAMLError, encoded: bytes) -> ParseError:
     mark = error.problem_mark
     if error.context_mark and (not mark or mark.line >= len(lines) or "key" in str(error.context)):
         mark = error.context_mark  # where the unfinished thing began
-    number = mark.line + 1 if mark else 1
+    number = min(mark.line + 1, len(lines)) if mark else 1
     if re.match(rb" *\t", b"".join(lines[number - 1 : number])):
         return ParseError(number, "is indented with a tab, which YAML doesn't allow. Use spaces.")
     problem = error.problem
