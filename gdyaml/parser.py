@@ -37,6 +37,7 @@ _CONVERTERS: dict[str | None, Callable[[str], Any]] = {
 }
 # YAML 1.2 allows tabs on a blank line, before a comment and after a dash; libyaml doesn't.
 _HARMLESS_TABS = re.compile(r"^[ \t]++(?=#|\r?$)|^ *+-\t", re.MULTILINE)
+_NO_BREAK_SPACE = re.compile(rb"^ *(?:[\w.]+:|-)?\xc2\xa0")  # as pasted from a web page
 _TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
 _QUOTE_IT = 'Put text that starts with one of * & ! ? % @ ` or holds ": " in quotes.'
 
@@ -89,6 +90,9 @@ def _explained(error: yaml.MarkedYAMLError, encoded: bytes) -> ParseError:
     number = min(mark.line + 1, len(lines)) if mark else 1
     if re.match(rb" *\t", b"".join(lines[number - 1 : number])):
         return ParseError(number, "is indented with a tab, which YAML doesn't allow. Use spaces.")
+    for suspect, line in enumerate(lines[:number], start=1):
+        if _NO_BREAK_SPACE.search(line):
+            return ParseError(suspect, "has a no-break space where YAML needs a space. Retype it.")
     problem = error.problem
     if "nesting depth" in str(problem):  # libyaml looks ahead, and may reach its own limit first
         return ParseError(number, _TOO_DEEP)

@@ -61,7 +61,11 @@ def _wording(problems: list[Any]) -> str:
     expected = dict.fromkeys(filter(None, map(_expected, problems)))
     if not expected:
         return f"is {shown(value)}. {problems[0]['msg']}."
-    remedy = " Put it in quotes." if "text" in expected and isinstance(value, int | float) else ""
+    remedy = ""
+    if "text" in expected and isinstance(value, int | float):
+        remedy = " Put it in quotes."
+    elif "a whole number" in expected and isinstance(value, str) and value.isdecimal():
+        remedy = " Remove the quotes."
     return f"is {shown(value)}, but must be {either(expected)}.{remedy}"
 
 

@@ -67,6 +67,7 @@ def test_aliases_and_merges(load):
         ("grid:\n  alpha: 1\n  alpha: 2\n", ':3: "alpha" is written twice, first on line 2'),
         ("grid:\n\talpha: 1\n", ":2: is indented with a tab"),
         ("a: 1\ncron: */5 * * * *\n", ":2: is not valid YAML.* in quotes"),
+        ("a:\xa01\nb: 2\n", ":1: has a no-break space"),
         ("a: 1\nb: [1, 2\n", ":2: is not valid YAML"),
         ("a: 1\nb:2\nc: 3\n", ":2: is not valid YAML.*space after each colon"),
         ('path: "C:\\Users\\me"\n', ":1: .*single quotes"),
