@@ -1,0 +1,1 @@
+"""Trains trials as Ray tasks, on this machine's cores or on a cluster."""

@@ -1,0 +1,116 @@
+"""Starts or joins the Ray that a placement names."""
+
+import os
+import platform
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from ipaddress import ip_address
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import ray
+from ray.exceptions import AuthenticationError, RayError
+
+from gdyaml.errors import InputError, ServiceError
+from sweeps.execution import ray_internals
+from sweeps.execution.addresses import TOKEN_REMEDY, reach
+from sweeps.execution.cores import local_cores
+from sweeps.execution.placement import Placement
+from sweeps.execution.ray_pool import RayPool
+from sweeps.execution.shipping import copy_code
+
+
+@contextmanager
+def connect(placement: Placement) -> Iterator[RayPool]:
+    """Yield a pool on Ray. A Ray that this process has already joined is used and left running."""
+    if placement.is_job:
+        raise InputError(
+            "An http:// address submits the sweep as a job, which only `sweep run` can do. "
+            "Use that command, or the head's HOST:6379 from a node of the cluster."
+        )
+    with ExitStack() as exits:
+        if not ray.is_initialized():
+            if placement.address in (None, "local"):
+                _start_local(exits, placement.workers)
+            else:
+                _join(exits, placement.address)
+        pool = RayPool(placement.workers)
+        exits.callback(pool.cancel)
+        yield pool
+
+
+def _start_local(exits: ExitStack, workers: int | None) -> None:
+    try:
+        with _signals_deferred():
+            exits.enter_context(ray_internals.local_ray(workers or local_cores()))
+    except (OSError, RuntimeError, ValueError, RayError) as error:
+        raise ServiceError(
+            f"Ray didn't start on this machine: {_first_line(error)} "
+            "Check that there is free memory and space for temporary files, or use --no-ray."
+        ) from error
+
+
+def _join(exits: ExitStack, address: str) -> None:
+    if address == "auto" and not (address := ray_internals.nearby_cluster() or ""):
+        raise ServiceError(
+            "Ray's address is auto, but no cluster has a node on this machine. "
+            "Start one with `ray start`, or give no address to train on this machine's cores."
+        )
+    loopback = ip_address(reach(address)).is_loopback
+    _check_head(address)
+    with TemporaryDirectory(prefix="gdsweep-code-") as folder:
+        # A job's workers already have the code that was shipped with it.
+        in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+        runtime_env = {} if in_job else {"py_modules": copy_code(Path(folder))}
+        try:
+            exits.enter_context(ray_internals.cluster_ray(address, runtime_env, loopback=loopback))
+        except ConnectionError:
+            raise ServiceError(
+                f"The Ray cluster at {address} has no node on this machine, which HOST:PORT needs. "
+                "Run this on one of its nodes, or use its Jobs API: --address http://HOST:8265."
+            ) from None
+        except (RuntimeError, RayError) as error:
+            raise ServiceError(f"Couldn't join Ray at {address}: {_first_line(error)}") from None
+
+
+def _check_head(address: str) -> None:
+    try:
+        theirs = ray_internals.cluster_versions(address)
+    except AuthenticationError:
+        raise ServiceError(f"Ray at {address} needs its own token. {TOKEN_REMEDY}") from None
+    except RayError:
+        raise ServiceError(
+            f"What listens at {address} doesn't answer as a Ray head. Its port is 6379 unless "
+            "changed, and the Jobs API is written with its scheme: http://HOST:8265."
+        ) from None
+    ours = ray.__version__, platform.python_version()
+    if theirs != ours:
+        raise ServiceError(
+            f"The cluster at {address} runs Ray {theirs[0]} on Python {theirs[1]}, and this "
+            f"command Ray {ours[0]} on Python {ours[1]}. They must match: run it in the cluster's "
+            "own environment."
+        )
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Hold back Ctrl-C and SIGTERM until the end: a half-started Ray can't be stopped cleanly."""
+    held: list[int] = []
+    handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(signal.getsignal(number)):
+                handlers[number] = signal.signal(number, lambda number, _: held.append(number))
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if held:
+            signal.raise_signal(held[0])
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."

@@ -1,0 +1,74 @@
+"""Rough costs of packs, from which tasks are cut and estimates made."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gdengine import packing
+from sweeps.trials import Trial
+
+if TYPE_CHECKING:
+    from sweeps.table.dataset import Dataset, Shape
+
+HELD_SPLIT_BYTES = 2**30  # past this in all, splits are worked through one after another
+
+_RESULT_SECONDS = 1e-4  # to draw one run's weights, score it and make its files
+_WEIGHT_SECONDS = 1e-8  # the same, for each of its weights
+_POINT_SECONDS = 2e-7  # and for each epoch of its curves
+
+
+class SplitKey(NamedTuple):
+    """The arguments of `Dataset.split`."""
+
+    fold: int | None
+    output: str
+    dtype: str
+
+
+@dataclass(frozen=True, slots=True)
+class Family:
+    """What trials that can share a pack have in common."""
+
+    split: SplitKey
+    split_bytes: int
+    pack_size: int  # trainings that fill a pack
+    pack_bytes: int
+    epoch_seconds: float  # of a full pack
+    result_seconds: float  # of one trial
+
+    def seconds(self, trials: Iterable[Trial], start: int = 0) -> float:
+        """Return the time one core takes over a pack that has already trained `start` epochs."""
+        epochs = [trial.config.epochs for trial in trials]
+        results = len(epochs) * self.result_seconds + sum(epochs) * _POINT_SECONDS
+        return max(max(epochs) - start, 1) * self.epoch_seconds + results
+
+
+def families(dataset: "Dataset", trials: Iterable[Trial]) -> list[tuple[Family, list[Trial]]]:
+    """Group trials by family. Groups and their members keep the order given."""
+    groups: defaultdict[Hashable, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        groups[trial.fold, packing.pack_key(trial.config)].append(trial)
+    shape = functools.cache(dataset.shape)  # each call goes through the rows
+    return [
+        (_family(group[0], shape(group[0].fold, group[0].config.output)), group)
+        for group in groups.values()
+    ]
+
+
+def _family(trial: Trial, shape: "Shape") -> Family:
+    config = trial.config
+    rows, validation_rows, inputs, outputs = shape
+    weights = sum(a * b for a, b in pairwise([inputs, *config.hidden, outputs]))
+    return Family(
+        split=SplitKey(trial.fold, config.output, config.dtype),
+        split_bytes=(rows + validation_rows) * (inputs + outputs) * np.dtype(config.dtype).itemsize,
+        pack_size=packing.pack_size(config, inputs, outputs),
+        pack_bytes=packing.pack_bytes(config, inputs, outputs),
+        epoch_seconds=packing.epoch_seconds(config, inputs, outputs, rows, validation_rows),
+        result_seconds=_RESULT_SECONDS + weights * _WEIGHT_SECONDS,
+    )

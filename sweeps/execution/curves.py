@@ -1,0 +1,51 @@
+"""What is stored of a run's loss curves."""
+
+import functools
+from collections.abc import Mapping
+from itertools import zip_longest
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweeps.trials import Curve
+
+CURVE_FILE = "curve.csv"
+
+
+def stored_curves(
+    losses: Mapping[str, NDArray[np.float64]], points: int | None
+) -> tuple[dict[str, Curve], dict[str, bytes]]:
+    """Return a run's curves as metrics, and the file that keeps every epoch if they are thinned.
+
+    `losses` has `loss` and perhaps `val_loss`, indexed by epoch. Past `points` epochs, that many
+    are kept, evenly spaced and ending with the last, plus step 0 and the best.
+    """
+    longest = max(map(len, losses.values()))
+    if points is None or longest - 1 <= points:
+        return {name: Curve(_steps(len(v), len(v)), v) for name, v in losses.items()}, {}
+    judge = losses.get("val_loss", losses["loss"])
+    curves = {}
+    for name, values in losses.items():
+        steps = _steps(len(values), points + 1)
+        if len(judge) and (best := judge.argmin()) < len(values) and best not in steps:
+            steps = np.insert(steps, steps.searchsorted(best), best)
+        curves[name] = Curve(steps, values[steps])
+    return curves, {CURVE_FILE: _as_csv(losses)}
+
+
+@functools.lru_cache(maxsize=64)
+def _steps(length: int, most: int) -> NDArray[np.int64]:
+    if length <= most:
+        return np.arange(length, dtype=np.int64)
+    return np.arange(most, dtype=np.int64) * (length - 1) // (most - 1)
+
+
+def _as_csv(losses: Mapping[str, NDArray[np.float64]]) -> bytes:
+    # This encoder writes floats exactly and several times as fast as `repr`, which would take
+    # longer than training a small network does.
+    from pydantic_core import to_json
+
+    epochs = range(max(map(len, losses.values())))
+    rows = to_json(list(zip_longest(epochs, *(values.tolist() for values in losses.values()))))
+    header = ",".join(["epoch", *losses]).encode()
+    return b"%s\n%s\n" % (header, rows[2:-2].replace(b"],[", b"\n").replace(b"null", b""))

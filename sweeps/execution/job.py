@@ -1,0 +1,36 @@
+"""The entrypoint of a sweep that was submitted through Ray's Jobs API.
+
+Ray keeps one log for a job, and shows its entrypoint to everybody. So the command's arguments
+come from a file, and its stdout goes into the log last, marked, for the client to tell apart.
+"""
+
+import json
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+ARGUMENTS_FILE = "arguments.json"
+RESULT_MARK = "result> "
+
+_DEPENDENCIES = ("duckdb", "mlflow", "numba", "pydantic", "rich", "safetensors", "typer")
+
+
+def main() -> int:
+    if missing := [name for name in _DEPENDENCIES if find_spec(name) is None]:
+        print(
+            f"The cluster's Python lacks {', '.join(missing)}. "
+            "Install this version of gdsweep, with its dependencies, on every node."
+        )
+        return 1
+    arguments = json.loads(Path(ARGUMENTS_FILE).read_text(encoding="utf-8"))
+    signal.signal(signal.SIGTERM, lambda *_: None)  # Ray signals the sweep too, which ends cleanly
+    sweep = subprocess.run([sys.executable, "-m", "sweeps", *arguments], stdout=subprocess.PIPE)
+    for line in sweep.stdout.splitlines():
+        sys.stdout.buffer.write(RESULT_MARK.encode() + line + b"\n")
+    return sweep.returncode if sweep.returncode >= 0 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,146 @@
+"""Where trainings continue from: in memory for this sweep, and as checkpoints for the next.
+
+Nothing here decides a result. A training whose state is lost starts anew and ends the same.
+"""
+
+import hashlib
+import os
+import struct
+import time
+import zlib
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from gdengine import NUMERICS_VERSION, Layer
+from gdengine.cache import cache_folder
+from sweeps.execution.packs import training_of
+from sweeps.execution.task import Saved
+from sweeps.trials import Trial
+
+_KEPT_BYTES = 512 * 2**20
+_STORING_SECONDS = 60  # a checkpoint outlives its training by this, until the run is surely stored
+_STALE_SECONDS = 14 * 24 * 3600
+_HEADER = struct.Struct("<4sQI")  # format, epoch, CRC-32 of the state
+_FORMAT = b"gdc1"
+
+
+class States:
+    """The latest state of each training of one data set."""
+
+    def __init__(self, fingerprint: str, initial_weights: Sequence[Layer] | None) -> None:
+        scope = hashlib.sha256(f"{NUMERICS_VERSION} {fingerprint}".encode())
+        for layer in initial_weights or ():
+            for array in layer:
+                scope.update(b"none" if array is None else array.tobytes())
+        self._checkpoints = _Checkpoints(scope.hexdigest()[:16])
+        self._paused: dict[Hashable, Saved] = {}
+        self._kept: OrderedDict[Hashable, Saved] = OrderedDict()
+        self._kept_bytes = 0
+        self._finished: deque[tuple[float, Hashable]] = deque()
+
+    def find(self, trials: Sequence[Trial]) -> list[Saved | None]:
+        """Return for each trial the furthest state that hasn't passed its last epoch."""
+        if not (self._paused or self._kept or self._checkpoints):
+            return [None] * len(trials)
+        trainings = [training_of(trial) for trial in trials]
+        known = {training: self._known(training) for training in set(trainings)}
+        return [
+            max((saved for saved in known[training] if saved.epoch <= epochs), default=None)
+            for training, epochs in zip(trainings, (t.config.epochs for t in trials), strict=True)
+        ]
+
+    def _known(self, training: Hashable) -> list[Saved]:
+        paused = self._paused.get(training) or self._checkpoints.read(training)
+        return [saved for saved in (paused, self._kept.get(training)) if saved]
+
+    def update(
+        self, finished: Sequence[Trial], unfinished: Sequence[Trial], saved: dict[str, Saved]
+    ) -> None:
+        """Take in a slice of one pack, with the states that it returned by trial key."""
+        if not (saved or self._paused or self._checkpoints):
+            return
+        paused = {training_of(t): saved[t.key] for t in unfinished if t.key in saved}
+        for training, state in paused.items():
+            self._paused[training] = state
+            self._checkpoints.write(training, state)
+        now = time.monotonic()
+        for trial in sorted(finished, key=lambda trial: trial.config.epochs):
+            training = training_of(trial)
+            if training not in paused:
+                self._paused.pop(training, None)
+                if training in self._checkpoints:
+                    self._finished.append((now, training))
+                if trial.key in saved:
+                    self._keep(training, saved[trial.key])
+        self.tidy(now - _STORING_SECONDS)
+
+    def tidy(self, before: float = float("inf")) -> None:
+        """Remove the checkpoints of trainings that finished before this `time.monotonic()`."""
+        while self._finished and self._finished[0][0] < before:
+            _, training = self._finished.popleft()
+            if training not in self._paused:
+                self._checkpoints.remove(training)
+
+    def _keep(self, training: Hashable, saved: Saved) -> None:
+        if old := self._kept.pop(training, None):
+            self._kept_bytes -= len(old.state)
+        self._kept[training] = saved
+        self._kept_bytes += len(saved.state)
+        while self._kept_bytes > _KEPT_BYTES:
+            self._kept_bytes -= len(self._kept.popitem(last=False)[1].state)
+
+
+class _Checkpoints:
+    """A file for each paused training. A full disk or a damaged file only costs training time."""
+
+    def __init__(self, scope: str) -> None:
+        self._folder = cache_folder("checkpoints")
+        self._scope = scope
+        self._paths: set[Path] = set()
+        for path in self._folder.iterdir():
+            with suppress(OSError):
+                if path.stat().st_mtime < time.time() - _STALE_SECONDS:
+                    path.unlink()
+                elif path.name.startswith(scope):
+                    self._paths.add(path)
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
+    def __contains__(self, training: Hashable) -> bool:
+        return bool(self._paths) and self._path(training) in self._paths
+
+    def read(self, training: Hashable) -> Saved | None:
+        if training in self:
+            with suppress(OSError, struct.error):
+                content = self._path(training).read_bytes()
+                version, epoch, checksum = _HEADER.unpack_from(content)
+                state = content[_HEADER.size :]
+                if version == _FORMAT and checksum == zlib.crc32(state):
+                    return Saved(epoch, state)
+        return None
+
+    def write(self, training: Hashable, saved: Saved) -> None:
+        path = self._path(training)
+        draft = path.with_name(f"draft-{os.getpid()}-{path.name}")
+        try:
+            with draft.open("wb") as file:
+                file.write(_HEADER.pack(_FORMAT, saved.epoch, zlib.crc32(saved.state)))
+                file.write(saved.state)
+            draft.replace(path)
+            self._paths.add(path)
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
+
+    def remove(self, training: Hashable) -> None:
+        path = self._path(training)
+        self._paths.discard(path)
+        with suppress(OSError):
+            path.unlink()
+
+    def _path(self, training: Hashable) -> Path:
+        name = hashlib.sha256(repr(training).encode()).hexdigest()[:32]
+        return self._folder / f"{self._scope}-{name}"
