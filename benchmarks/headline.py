@@ -61,7 +61,9 @@ def main():
 
             def show(name, count, seconds, own=own, runs=runs):
                 ratio = f"{seconds / own:.1f}x" if count == runs else "(a sample)"
-                print_row(f"{count:,}", name, f"{seconds:.1f}", f"{seconds / count * 1e3:.1f}", ratio)
+                print_row(
+                    f"{count:,}", name, f"{seconds:.1f}", f"{seconds / count * 1e3:.1f}", ratio
+                )
 
             show("gdsweep", runs, own)
             times = {}

@@ -184,7 +184,9 @@ def ray_tune(runs):
         np.savez("weights.npz", *weights)
 
     callback = MLflowLoggerCallback(
-        tracking_uri=f"sqlite:///{os.getcwd()}/mlflow.db", experiment_name="peer", save_artifact=True
+        tracking_uri=f"sqlite:///{os.getcwd()}/mlflow.db",
+        experiment_name="peer",
+        save_artifact=True,
     )
     results = tune.Tuner(
         tune.with_parameters(trainable, data=load()),

@@ -39,7 +39,11 @@ def advise(
         if name != "epochs" and (edge := _edge(space, name, value)):
             yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try going further."
     ran_out = sum(run is not None and run.outcome == "completed" for run in winner.runs)
-    if ran_out * 2 > len(winner.runs) and curves and np.median([*map(_drop, curves)]) > STILL_FALLING:
+    if (
+        ran_out * 2 > len(winner.runs)
+        and curves
+        and np.median([*map(_drop, curves)]) > STILL_FALLING
+    ):
         epochs = winner.setting.values["epochs"]
         yield f"The winner was still improving after {epochs:,} epochs. Try more."
 

@@ -2,22 +2,29 @@
 
 import logging
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from gdyaml.errors import InputError
 from sweeps.execution.placement import Placement
 from sweeps.findings import Findings
 from sweeps.grid.spec import read_grid
 from sweeps.outcome import Outcome, describe_outcome
+from sweeps.ranking import score
 from sweeps.search.rounds import Round
 from sweeps.summary import summaries, summary_run
 from sweeps.sweep import open_sweep, store_of
 from sweeps.tracking.spool import replay
 from sweeps.tracking.store import DATA_TAG
 from sweeps.training import Progress, Trainer
+
+log = logging.getLogger("sweeps")
+
+MODEL_NAME = re.compile(r"\w[\w .-]{0,199}")  # what a `models:/NAME@champion` URI can hold
 
 
 def run(
@@ -31,8 +38,8 @@ def run(
     ray: bool = True,
     time_limit: float | None = None,
     on_progress: Callable[[Progress], None] = lambda progress: None,
-    on_note: Callable[[str], None] = logging.getLogger("sweeps").info,
-    on_warning: Callable[[str], None] = logging.getLogger("sweeps").warning,
+    on_note: Callable[[str], None] = log.info,
+    on_warning: Callable[[str], None] = log.warning,
 ) -> Outcome:
     """Train the runs of a grid file that the store lacks, and rank its settings.
 
@@ -43,6 +50,13 @@ def run(
     start_ms = time.time_ns() // 1_000_000
     deadline = None if time_limit is None else time.monotonic() + time_limit
     placement = choose_placement(address, workers, ray)
+    if placement.is_job:
+        raise InputError("Only the `sweep run` command submits to an http address. Use host:port.")
+    if register is not None and not MODEL_NAME.fullmatch(register):
+        raise InputError(
+            f'--register: "{register}" can\'t name a model. Use up to 200 letters, digits, '
+            "spaces, dots, dashes and underscores."
+        )
     sweep = open_sweep(read_grid(Path(grid), overrides))
     for note in sweep.describe_data():
         on_note(note)
@@ -54,6 +68,8 @@ def run(
         with trainer:
             searched = sweep.explore(stored, partial(trainer.train, deadline=deadline))
             trainer.flush()
+            if trainer.trained:  # only now do those runs have ids
+                searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
             findings = Findings(sweep, store, stored, searched)
             if findings.refit:
                 trainer.train(Round([findings.refit]))

@@ -96,7 +96,9 @@ class Sweep:
             if any(entry.missing for entry in scored):
                 break
             costs = [
-                self.metric.cost(entry.score) if entry.complete and entry.score is not None else None
+                self.metric.cost(entry.score)
+                if entry.complete and entry.score is not None
+                else None
                 for entry in scored
             ]
             try:

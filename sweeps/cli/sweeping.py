@@ -146,6 +146,13 @@ def _submit(
     from sweeps.sweep import open_sweep, tracking_uri
 
     grid = open_sweep(read_grid(path, overrides or ())).grid  # bad input fails here, not there
+    artifacts = grid.spec.tracking.artifacts
+    if artifacts and ":" not in artifacts and not Path(artifacts).is_absolute():
+        raise grid.document.error(
+            ("tracking", "artifacts"),
+            "is a relative path, which in a cluster's job is a temporary folder. Give an "
+            "absolute path on the cluster, or a URL.",
+        )
     uri = tracking_uri(flag, grid)
     return submit(address, path, grid.files, arguments, tracking_uri=uri, detach=detach)
 
@@ -159,7 +166,7 @@ def schema(
     Save it as grid.schema.json, and start a grid file with:
       # yaml-language-server: $schema=grid.schema.json
     """
-    from jobs.spec import JobsFile
+    from jobs.spec import JobsSpec
     from sweeps.grid.schema import grid_schema
 
-    print(json.dumps(JobsFile.model_json_schema() if jobs else grid_schema(), indent=2))
+    print(json.dumps(JobsSpec.model_json_schema() if jobs else grid_schema(), indent=2))

@@ -18,21 +18,25 @@ class Section(BaseModel):
 
 
 class TrackingSpec(Section):
-    uri: str | None = Field(None, description="The MLflow tracking URI.")
-    artifacts: str | None = Field(None, description="Where a new experiment keeps its files.")
+    uri: str | None = Field(default=None, description="The MLflow tracking URI.")
+    artifacts: str | None = Field(
+        default=None, description="Where a new experiment keeps its files."
+    )
     curve_points: Annotated[int, Field(ge=1, strict=True)] | Literal["all"] = Field(
-        100, description="The most epochs of a curve that its metric keeps."
+        default=100, description="The most epochs of a curve that its metric keeps."
     )
 
 
 class SearchSpec(Section):
     method: str = Field(
-        "grid", description="How settings are chosen.", json_schema_extra={"enum": [*METHODS]}
+        default="grid",
+        description="How settings are chosen.",
+        json_schema_extra={"enum": [*METHODS]},
     )
     trials: int | None = Field(
-        None, ge=1, le=MAX_RUNS, strict=True, description="How many settings to sample."
+        default=None, ge=1, le=MAX_RUNS, strict=True, description="How many settings to sample."
     )
-    seed: int = Field(0, ge=0, lt=2**32, strict=True, description="Seeds the sampler.")
+    seed: int = Field(default=0, ge=0, lt=2**32, strict=True, description="Seeds the sampler.")
 
     @field_validator("method")
     @classmethod
@@ -46,18 +50,20 @@ class GridSpec(Section):
     """A gdsweep grid file."""
 
     name: str | None = Field(
-        None,
+        default=None,
         min_length=1,
         max_length=250,
         pattern=r"^[^\x00-\x1f]+$",
         description="The MLflow experiment. Default: the file's name without its suffix.",
     )
     data: DataSpec = Field(description="The table, and how it is read and split.")
-    grid: Any = Field({}, description="One value is fixed; a list or a range is an axis.")
-    initial_weights: Any = Field(None, description="A list of layers, or a weights file.")
-    tracking: TrackingSpec = Field(TrackingSpec(), description="Where results go.")
-    rank_by: str | None = Field(None, description="The score that orders the leaderboard.")
-    search: SearchSpec = Field(SearchSpec(), description="Sample the grid, or cut it short.")
+    grid: Any = Field(default={}, description="One value is fixed; a list or a range is an axis.")
+    initial_weights: Any = Field(default=None, description="A list of layers, or a weights file.")
+    tracking: TrackingSpec = Field(default=TrackingSpec(), description="Where results go.")
+    rank_by: str | None = Field(default=None, description="The score that orders the leaderboard.")
+    search: SearchSpec = Field(
+        default=SearchSpec(), description="Sample the grid, or cut it short."
+    )
 
 
 @dataclass(frozen=True)

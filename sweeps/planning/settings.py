@@ -58,7 +58,7 @@ class Setting:
 
     def trial(self, index: int) -> Trial:
         seeds, fold = self.replicates[index]
-        return Trial(self.keys[index], Config(**self.values, **dict(seeds)), fold)
+        return Trial(self.keys[index], Config(**self.values | dict(seeds)), fold)
 
 
 def new_epochs(settings: Iterable[Setting]) -> Iterator[int]:

@@ -16,7 +16,9 @@ def search(space: Space, trials: int | None, seed: int) -> Search:
         shortened = []
         for setting in alive:
             epochs = setting.values["epochs"]
-            shortened.append(space.varied(setting, {"epochs": max(epochs // divisor, min(epochs, 1))}))
+            shortened.append(
+                space.varied(setting, {"epochs": max(epochs // divisor, min(epochs, 1))})
+            )
         costs = yield Round(shortened, continued=divisor > 1)
         # Diverged settings leave before the cut, so it falls where it would have without them.
         scored = [pair for pair in zip(costs, alive, strict=True) if pair[0] is not None]
