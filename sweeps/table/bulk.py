@@ -1,0 +1,146 @@
+"""Reading large CSV files, and Parquet, with DuckDB."""
+
+import glob
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from gdyaml.errors import InputError
+from sweeps.table.cells import Cells, Text
+from sweeps.table.layout import Layout
+from sweeps.table.limits import MAX_CATEGORIES, check_size
+from sweeps.table.notation import Notation
+
+_CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")  # digits that a float would change
+_NUMBER_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+_SETTINGS: dict[str, str | bool | int | float | list[str]] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "temp_directory": "",
+}
+
+
+class IrregularError(InputError):
+    """DuckDB couldn't read the file as it stands."""
+
+
+@contextmanager
+def _connection(source: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with duckdb.connect(config=_SETTINGS) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET streaming_buffer_size = '32MB'")
+            yield connection
+    except duckdb.Error as error:
+        cause = str(error).splitlines()[0]
+        raise IrregularError(f"{source} can't be read: {cause}. Export it again.") from None
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _file(path: Path) -> str:
+    """An absolute, escaped path, which DuckDB takes for neither a URL nor a pattern."""
+    return _literal(glob.escape(str(path.absolute())))
+
+
+def read_csv(
+    path: Path, delimiter: str, skip: int, layout: Layout, sample: Sequence[Sequence[str]]
+) -> list[Cells]:
+    """Read the rows after `skip` lines. The `sample` of them suggests how to fetch each column."""
+    names = [f"c{position}" for position in range(len(layout.names))]
+    scan = (
+        f"read_csv({_file(path)}, auto_detect = false, hive_partitioning = false, header = false, "
+        f"skip = {skip}, delim = {_literal(delimiter)}, quote = '\"', escape = '\"', "
+        f"compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', "
+        f"buffer_size = {8 << 20}, columns = {dict.fromkeys(names, 'VARCHAR')})"
+    )
+    seen = {name: {row[position] for row in sample} for position, name in enumerate(names)}
+    numbers = {
+        name: _number(name, layout.notation)
+        for name in names
+        if all(_is_plain_number(text, layout.notation) for text in seen[name])
+    }
+    with _connection(layout.source) as connection:
+        texts = {name: seen[name] for name in names if name not in numbers}
+        columns = _fetch(connection, scan, numbers, texts)
+        if odd := {
+            name: seen[name] for name in numbers if np.isinf(np.asarray(columns[name])).any()
+        }:
+            columns |= _fetch(connection, scan, {}, odd)
+    return [columns[name] for name in names]
+
+
+def _is_plain_number(text: str, notation: Notation) -> bool:
+    if notation.number(text) is None:
+        return notation.is_missing(text)
+    return not _CODE.fullmatch(text)
+
+
+def _number(name: str, notation: Notation) -> str:
+    """SQL for a cell's number: NaN if it is missing, and infinity if it needs a closer look."""
+    text = name if notation.decimal == "." else f"replace(replace({name}, '.', 'x'), ',', '.')"
+    markers = ", ".join(map(_literal, ("", *notation.missing)))
+    return (
+        f"coalesce(try_cast({text} AS DOUBLE), CASE WHEN {name} IS NULL OR trim({name}) "
+        f"IN ({markers}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
+    )
+
+
+def read_parquet(path: Path) -> tuple[list[str], list[Cells]]:
+    """The names and cells of a Parquet file's columns."""
+    scan = f"read_parquet({_file(path)}, hive_partitioning = false)"
+    with _connection(path.name) as connection:
+        schema = connection.execute(f"DESCRIBE FROM {scan}").fetchall()
+        [(rows,)] = connection.execute(f"SELECT count(*) FROM {scan}").fetchall()
+        check_size(path.name, rows, len(schema))
+        types = {f"c{position}": column[1] for position, column in enumerate(schema)}
+        cast = {
+            name: f"{name}::VARCHAR" if kind == "FLOAT" else name  # 0.1 stays 0.1 when widened
+            for name, kind in types.items()
+            if _NUMBER_TYPES.fullmatch(kind)
+        }
+        numbers = {name: f"coalesce({cell}::DOUBLE, 'nan'::DOUBLE)" for name, cell in cast.items()}
+        scan += f" AS parquet({', '.join(types)})"
+        texts = {}
+        for name in types.keys() - numbers.keys():
+            head = connection.execute(f"SELECT {name}::VARCHAR FROM {scan} LIMIT 2000").fetchall()
+            texts[name] = {text or "" for (text,) in head}
+        columns = _fetch(connection, scan, numbers, texts)
+    return [column[0] for column in schema], [columns[name] for name in types]
+
+
+def _fetch(
+    connection: duckdb.DuckDBPyConnection,
+    scan: str,
+    numbers: dict[str, str],
+    texts: dict[str, set[str]],
+) -> dict[str, Cells]:
+    """Fetch `numbers` by their SQL, and `texts`, of which some values are known, in one pass.
+
+    Known texts arrive as codes, because a Python string for each cell would take eight times
+    the memory of a number.
+    """
+    selected = [f"{sql} AS {name}" for name, sql in numbers.items()]
+    known = {}
+    for name, seen in texts.items():
+        usable = {text for text in seen if "\0" not in text and len(seen) <= MAX_CATEGORIES}
+        known[name] = sorted(usable | {""})
+        text = f"coalesce({name}::VARCHAR, '')"
+        code = f"enum_code(try_cast({text} AS ENUM({', '.join(map(_literal, known[name]))})))"
+        selected.append(f"coalesce({code}::INTEGER, -1) AS {name}")
+        selected.append(f"CASE WHEN {code} IS NULL THEN {text} END AS other_{name}")
+    arrays = connection.execute(f"SELECT {', '.join(selected)} FROM {scan}").fetchnumpy()
+    columns: dict[str, Cells] = {name: np.asarray(arrays[name]) for name in numbers}
+    for name, distinct in known.items():
+        codes = np.array(arrays.pop(name))
+        unknown = codes < 0
+        others = Text.of(np.asarray(arrays.pop(f"other_{name}"))[unknown].tolist())
+        codes[unknown] = others.codes + len(distinct)
+        columns[name] = Text(codes, distinct + others.distinct)
+    return columns

@@ -1,0 +1,163 @@
+"""The way from raw columns to a network's inputs, and from its outputs to the user's units."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gdyaml.errors import InputError
+from sweeps.table.cells import Floats, Indices, Table
+from sweeps.table.columns import Column
+from sweeps.table.features import FEATURES, Feature, moments
+
+MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
+_BLOCK_CELLS = 1 << 19
+
+
+@dataclass(frozen=True)
+class Quantities:
+    """Numeric targets. The network learns (value - offset) / scale."""
+
+    names: tuple[str, ...]
+    offsets: tuple[float, ...]
+    scales: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, names: tuple[str, ...], truth: Floats, output: str, standardize: bool) -> Self:
+        def scaling(values: Floats) -> tuple[float, float]:
+            low, high = float(values.min()), float(values.max())
+            if output == "sigmoid" and (standardize or low < 0 or high > 1):
+                return low, high - low or 1.0
+            return moments(values) if standardize else (0.0, 1.0)
+
+        offsets, scales = zip(*map(scaling, truth.T), strict=True)
+        return cls(names, offsets, scales)
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def encode(self, truth: NDArray[Any]) -> NDArray[Any]:
+        return (truth - self.offsets) / self.scales
+
+    def decode(self, outputs: NDArray[Any]) -> Floats:
+        """Values in the targets' own units: (..., rows, targets)."""
+        return outputs.astype(np.float64) * self.scales + self.offsets
+
+
+@dataclass(frozen=True)
+class Classes:
+    """One target of labels. The network has a unit for each, or one for the second of two."""
+
+    names: tuple[str, ...]
+    labels: tuple[str, ...]
+    match_case: bool
+    width: int
+
+    @classmethod
+    def fit(cls, column: Column, output: str) -> Self:
+        count = len(column.labels)
+        width = 1 if count == 2 and output != "softmax" else count
+        return cls((column.name,), column.labels, column.match_case, width)
+
+    def encode(self, truth: NDArray[Any]) -> NDArray[Any]:
+        return np.equal.outer(truth, np.arange(len(self.labels))[-self.width :])
+
+    def decode(self, outputs: NDArray[Any]) -> Floats:
+        """Probabilities that are above 0 and sum to 1: (..., rows, classes)."""
+        shares = outputs.astype(np.float64, order="C")
+        if self.width == 1:
+            shares = np.concatenate([1 - shares, shares], axis=-1)
+        np.maximum(shares, MIN_PROBABILITY, out=shares)
+        return shares / shares.sum(axis=-1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: tuple[Feature, ...]
+    target: Quantities | Classes
+    missing: tuple[str, ...]  # the cells that mean no value
+    columns: tuple[str, ...]  # all those of the training table, in its order
+    header: bool  # whether the training table had one
+
+    @property
+    def task(self) -> str:
+        return "classification" if isinstance(self.target, Classes) else "regression"
+
+    @property
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def read(self, table: Table) -> list[Column]:
+        """Parse the column of `table` that each feature needs."""
+        return [feature.read(table, needed(table, feature.name)) for feature in self.features]
+
+    def values(self, columns: Sequence[Column]) -> list[NDArray[Any]]:
+        return [f.values(column) for f, column in zip(self.features, columns, strict=True)]
+
+    def inputs(
+        self, values: Sequence[NDArray[Any]], rows: Indices, dtype: DTypeLike
+    ) -> NDArray[Any]:
+        """The network's inputs, (rows, width), for those `rows` of each feature's `values`."""
+        inputs = np.empty((len(rows), self.width), dtype)
+        step = max(_BLOCK_CELLS // self.width, 256)
+        for start in range(0, len(rows), step):
+            # Filling a small block by columns and then turning it keeps the writes in the cache.
+            chosen = rows[start : start + step]
+            block = np.empty((self.width, len(chosen)), dtype)
+            position = 0
+            for feature, column in zip(self.features, values, strict=True):
+                try:
+                    with np.errstate(over="raise"):
+                        feature.write(column[chosen], block[position : position + feature.width])
+                except FloatingPointError:
+                    raise InputError(
+                        f'Column "{feature.name}" has a value too far from those of the training '
+                        "rows to compute with. Correct the cell, or empty it."
+                    ) from None
+                position += feature.width
+            inputs[start : start + step] = block.T
+        return inputs
+
+    @cached_property
+    def json(self) -> str:
+        return json.dumps(
+            {
+                **{name: getattr(self, name) for name in ("missing", "columns", "header", "task")},
+                "features": [{"kind": f.kind, **vars(f)} for f in self.features],
+                "target": vars(self.target),
+            },
+            separators=(",", ":"),
+        )
+
+    @classmethod
+    def from_document(cls, document: dict[str, Any]) -> Self:
+        """The inverse of parsing `json`."""
+
+        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+            return {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in fields.items()
+                if name != "kind"
+            }
+
+        target = Classes if document["task"] == "classification" else Quantities
+        return cls(
+            tuple(FEATURES[each["kind"]](**frozen(each)) for each in document["features"]),
+            target(**frozen(document["target"])),
+            tuple(document["missing"]),
+            tuple(document["columns"]),
+            document["header"],
+        )
+
+
+def needed(table: Table, name: str) -> str:
+    """What `table` calls a column that the model needs."""
+    found = table.find(name)
+    if found is None:
+        raise InputError(f"The model needs a column that is not there. {table.lacks(name)}")
+    return found

@@ -1,0 +1,219 @@
+"""The `data` section of a grid file."""
+
+import io
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, field_validator, model_validator
+
+from sweeps.table.limits import MAX_FOLDS, MAX_MAGNITUDE
+
+Task = Literal["regression", "classification"]
+DEFAULT_MISSING = ("NA", "N/A", "NaN", "null", "?")
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _reference(value: Any) -> str | int:
+    if type(value) not in (str, int):
+        raise ValueError(f"{value!r} is not a name or a position. If it is a name, quote it.")
+    return value
+
+
+def _references(value: Any) -> tuple[str | int, ...]:
+    return tuple(_reference(each) for each in _listed(value))
+
+
+def _markers(value: Any) -> tuple[str, ...]:
+    markers = ["null" if each is None else each for each in _listed(value)]
+    if any(type(each) not in (str, int, float) for each in markers):
+        raise ValueError('must be a list of the cells that mean "no value", such as [NA, "-"].')
+    return tuple(str(each).strip() for each in markers)
+
+
+def _matrix(value: Any) -> tuple[tuple[float, ...], ...]:
+    if not isinstance(value, list | tuple) or not value:
+        raise ValueError("must be a list of rows, such as [[0, 1], [1, 0]].")
+    rows = [_listed(row) for row in value]
+    for number, row in enumerate(rows, 1):
+        if not row or len(row) != len(rows[0]):
+            raise ValueError(
+                f"row {number} has {len(row)} values. "
+                "Give every row the same number of values, at least one."
+            )
+        for cell in row:
+            if type(cell) not in (int, float) or not abs(cell) <= MAX_MAGNITUDE:
+                raise ValueError(
+                    f"row {number} holds {cell!r}. Inline rows take finite numbers only: "
+                    "put other data in a file, and name it with `path`."
+                )
+    return tuple(tuple(float(cell) for cell in row) for row in rows)
+
+
+Reference = Annotated[str | int, PlainValidator(_reference, json_schema_input_type=str | int)]
+References = Annotated[
+    tuple[str | int, ...],
+    PlainValidator(_references, json_schema_input_type=str | int | list[str | int]),
+]
+Markers = Annotated[
+    tuple[str, ...],
+    PlainValidator(_markers, json_schema_input_type=str | float | list[str | float | None]),
+]
+Matrix = Annotated[
+    tuple[tuple[float, ...], ...],
+    PlainValidator(_matrix, json_schema_input_type=list[float | list[float]]),
+]
+
+
+class Reading(BaseModel):
+    """How a table file is written, for when the file itself doesn't tell."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    header: bool | None = Field(
+        default=None, description="Whether the first row holds column names."
+    )
+    delimiter: str | None = Field(
+        default=None,
+        description="One character, `tab`, or `space` for columns aligned with spaces.",
+    )
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="The decimal mark. Stating it also allows thousands separators."
+    )
+    encoding: str = Field(
+        default="utf-8", description="The text encoding, such as cp1252 or utf-16."
+    )
+    skip_rows: int | None = Field(
+        default=None, ge=0, le=1_000_000, strict=True, description="Lines above the table."
+    )
+    sheet: Reference | None = Field(
+        default=None, description="The sheet of a workbook, by name or by position from 0."
+    )
+    missing: Markers = Field(
+        default=DEFAULT_MISSING, description="Cells that mean no value. An empty cell always does."
+    )
+    date_order: Literal["dmy", "mdy"] | None = Field(
+        default=None, description="Whether 01/02/2024 starts with the day or the month."
+    )
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        value = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}.get(value, value)
+        if len(value) != 1 or value in '"\r\n\0':
+            raise ValueError('must be one character, such as ";", or the word tab or space.')
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str) -> str:
+        try:
+            io.TextIOWrapper(io.BytesIO(), encoding=value)
+        except LookupError:
+            raise ValueError(f"{value!r} is not an encoding. Try utf-8 or cp1252.") from None
+        return value
+
+
+class DataSpec(Reading):
+    """Where the table is, what its columns are for, and which rows are held out."""
+
+    path: str | None = Field(
+        default=None,
+        description="A CSV, TSV, Parquet, xlsx or npz file, relative to the grid file.",
+    )
+    dataset: Literal["breast_cancer", "diabetes", "digits", "iris", "linnerud", "wine"] | None = (
+        Field(default=None, description="One of scikit-learn's bundled tables, in place of `path`.")
+    )
+    inputs: Matrix | None = Field(default=None, description="Rows of numbers, in place of `path`.")
+    targets: Matrix | None = Field(
+        default=None, description="The wanted outputs for each row of `inputs`."
+    )
+    target: References = Field(
+        default=(),
+        description="The columns to predict, by name or by position from 0; -1 is the last.",
+    )
+    features: References | None = Field(
+        default=None, description="The input columns. Default: every other column."
+    )
+    drop: References = Field(default=(), description="Columns to leave out.")
+    categorical: References = Field(
+        default=(), description="Columns to one-hot encode, whatever they look like."
+    )
+    match_case: bool | None = Field(
+        default=None, description="Whether labels that differ only in case are different labels."
+    )
+    task: Task | None = Field(
+        default=None, description="Whether the target is a quantity or a class."
+    )
+    validation: float | None = Field(
+        default=None,
+        ge=0,
+        lt=1,
+        strict=True,
+        description="Share of rows that rank the settings. Default: 0.2, or 0 for inline rows.",
+    )
+    folds: int | None = Field(
+        default=None,
+        ge=2,
+        le=MAX_FOLDS,
+        strict=True,
+        description="Cross-validate with this many folds, in place of `validation`.",
+    )
+    test: float = Field(
+        default=0.0,
+        ge=0,
+        lt=1,
+        strict=True,
+        description="Share of rows scored for the winner only.",
+    )
+    split_seed: int = Field(
+        default=0, ge=0, lt=2**32, strict=True, description="Draws the held-out rows."
+    )
+    group: Reference | None = Field(
+        default=None, description="A column whose rows stay on one side of every split."
+    )
+    time: Reference | None = Field(
+        default=None, description="A column to sort by, so that later rows are held out."
+    )
+    standardize: bool | None = Field(
+        default=None,
+        description="Scale numeric inputs and targets. Default: true, or false for inline rows.",
+    )
+
+    @property
+    def validation_share(self) -> float:
+        """The share of all rows in the single validation split; 0 under `folds`."""
+        if self.folds:
+            return 0.0
+        if self.validation is None:
+            return 0.0 if self.inputs else 0.2
+        return self.validation
+
+    @property
+    def standardized(self) -> bool:
+        return not self.inputs if self.standardize is None else self.standardize
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if [self.path, self.dataset, self.inputs].count(None) != 2:
+            raise ValueError("give exactly one of `path`, `dataset`, or `inputs` with `targets`.")
+        if self.targets and not self.inputs:
+            raise ValueError("`targets` goes with inline `inputs`. To name columns, use `target`.")
+        if self.inputs and len(self.inputs) != len(self.targets or ()):
+            raise ValueError(
+                f"`inputs` has {len(self.inputs)} rows and `targets` has "
+                f"{len(self.targets or ())}. Give one row of `targets` for each row of `inputs`."
+            )
+        if self.path is not None and not self.target:
+            raise ValueError("name the column to predict with `target`; -1 is the last column.")
+        if self.validation_share + self.test >= 1:
+            raise ValueError("`validation` and `test` leave no rows to train on. Lower them.")
+        if self.group is not None and self.time is not None:
+            raise ValueError(
+                "`group` and `time` can't both decide the split, as a group may span the cut "
+                "in time. Keep the one that matches how the model will be used."
+            )
+        return self
