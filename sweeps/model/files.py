@@ -1,0 +1,105 @@
+"""The weights file and the MLmodel file that each run stores."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from gdengine import Layer, Network
+from gdyaml.errors import InputError
+from sweeps.table.encoding import Encoding
+
+FORMAT_VERSION = 1
+METADATA_KEY = "gdsweep"
+WEIGHTS_PATH = "model/weights.safetensors"
+
+# It names no environment, so that MLflow has nothing to install. The signature has no inputs,
+# because MLflow would refuse whole numbers for decimals; it is there to declare the parameter.
+MLMODEL = b"""\
+flavors:
+  python_function:
+    loader_module: sweeps.model.pyfunc
+    data: weights.safetensors
+signature:
+  inputs: null
+  outputs: null
+  params: '[{"name": "probabilities", "type": "boolean", "default": false, "shape": null}]'
+"""
+
+Tensors = Mapping[str, NDArray[Any]]
+
+
+def model_files(network: Network, encoding: Encoding) -> dict[str, bytes]:
+    """The files of a run's model, by path under its artifact folder."""
+    return {WEIGHTS_PATH: weights_file(network, encoding), "model/MLmodel": MLMODEL}
+
+
+def weights_file(network: Network, encoding: Encoding) -> bytes:
+    return safetensors.numpy.save(tensors_of(network), {METADATA_KEY: describe(network, encoding)})
+
+
+def describe(network: Network, encoding: Encoding) -> str:
+    """Everything about a model but its weights, as JSON."""
+    return (
+        f'{{"format":{FORMAT_VERSION},"activation":"{network.activation}",'
+        f'"output":"{network.output}","encoding":{encoding.json}}}'
+    )
+
+
+def tensors_of(network: Network) -> dict[str, NDArray[Any]]:
+    return {
+        f"layers.{index}.{name}": np.ascontiguousarray(tensor)
+        for index, layer in enumerate(network.layers)
+        for name, tensor in (("weight", layer.weight), ("bias", layer.bias))
+        if tensor is not None
+    }
+
+
+def layers_of(source: str, tensors: Tensors) -> tuple[Layer, ...]:
+    layers: list[Layer] = []
+    while (weight := tensors.get(f"layers.{len(layers)}.weight")) is not None:
+        bias = tensors.get(f"layers.{len(layers)}.bias")
+        if (
+            weight.ndim != 2
+            or (layers and weight.shape[1] != len(layers[-1].weight))
+            or (bias is not None and bias.shape != weight.shape[:1])
+            or not all(np.isfinite(tensor).all() for tensor in (weight, bias) if tensor is not None)
+        ):
+            raise InputError(
+                f"{source}: layers.{len(layers)} must be finite, with a weight of outputs by "
+                "inputs that fits the layer before, and a bias for each output."
+            )
+        layers.append(Layer(weight, bias))
+    if not layers:
+        raise InputError(f"{source} has no tensor layers.0.weight. Use a file from `sweep export`.")
+    return tuple(layers)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror}.") from None
+
+
+def parse_safetensors(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]:
+    """The tensors and the metadata of a safetensors file."""
+    try:
+        tensors = safetensors.numpy.load(content)
+    except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a dtype NumPy lacks
+        raise InputError(
+            f"{source} is not a safetensors file of float32 or float64 ({error}). "
+            "Write one with `sweep export`."
+        ) from None
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return tensors, header.get("__metadata__") or {}
+
+
+def read_layers(path: Path) -> tuple[Layer, ...]:
+    """The weights alone of a safetensors file, which any program may have written."""
+    tensors, _ = parse_safetensors(path.name, read_bytes(path))
+    return layers_of(path.name, tensors)

@@ -1,0 +1,123 @@
+"""A network together with the preprocessing that it was trained behind."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdengine import Network
+from gdengine.config import PARAMETERS
+from gdyaml.errors import InputError
+from sweeps.model import files
+from sweeps.table.cells import Floats, Indices, Table
+from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding
+from sweeps.table.features import codes_among
+from sweeps.table.rows import Rows
+from sweeps.table.scores import score
+
+_BLOCK_CELLS = 1 << 22  # inputs encoded at a time
+
+
+class Evaluation(NamedTuple):
+    """`actual` and `predicted` are (rows, targets) in own units, or (rows,) class indices."""
+
+    scores: dict[str, float]
+    actual: NDArray[Any]
+    predicted: NDArray[Any]
+    targets: tuple[str, ...]
+    classes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network
+    encoding: Encoding
+
+    @classmethod
+    def from_bytes(cls, weights_file: bytes, source: str = "The weights file") -> Self:
+        return cls._assemble(source, *files.parse_safetensors(source, weights_file))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Read a safetensors or ONNX file that `export` wrote."""
+        content = files.read_bytes(path)
+        if path.suffix.lower() != ".onnx":
+            return cls.from_bytes(content, path.name)
+        from sweeps.model.onnx_file import parse_onnx
+
+        return cls._assemble(path.name, *parse_onnx(path.name, content))
+
+    @classmethod
+    def _assemble(cls, source: str, tensors: files.Tensors, metadata: Mapping[str, str]) -> Self:
+        try:
+            description = json.loads(metadata[files.METADATA_KEY])
+            if description["format"] > files.FORMAT_VERSION:
+                raise InputError(
+                    f"{source} has format {description['format']}, and this gdsweep reads up to "
+                    f"format {files.FORMAT_VERSION}. Upgrade gdsweep."
+                )
+            encoding = Encoding.from_document(description["encoding"])
+            activation, output = (
+                PARAMETERS[name].parse(description[name]) for name in ("activation", "output")
+            )
+            layers = files.layers_of(source, tensors)
+            ends = layers[0].weight.shape[1], layers[-1].weight.shape[0]
+            if ends != (encoding.width, encoding.target.width):
+                raise ValueError(ends)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"{source} doesn't describe its network and columns as gdsweep does. "
+                "Use a file from `sweep export`."
+            ) from None
+        return cls(Network(layers, activation, output), encoding)
+
+    def predict(self, table: Table, rows: Indices | None = None) -> Floats:
+        """(rows, targets) in the targets' own units, or (rows, classes) of probabilities."""
+        encoding = self.encoding
+        notation = replace(table.notation, missing=(*table.notation.missing, *encoding.missing))
+        values = encoding.values(encoding.read(replace(table, notation=notation)))
+        rows = np.arange(len(table)) if rows is None else rows
+        weight = self.network.layers[0].weight
+        outputs = np.empty((len(rows), encoding.target.width), weight.dtype)
+        step = _BLOCK_CELLS // encoding.width
+        for start in range(0, len(rows), step):
+            inputs = encoding.inputs(values, rows[start : start + step], weight.dtype)
+            outputs[start : start + step] = self.network.predict(inputs)
+        if len(overflowed := rows[~np.isfinite(outputs).all(axis=1)]):
+            raise InputError(
+                f"{table.source}, row {overflowed[0] + 1} is too far from the training rows to "
+                "compute with. Correct its largest values, or empty them."
+            )
+        return encoding.target.decode(outputs)
+
+    def evaluate(self, rows: Rows) -> Evaluation:
+        """Score the model on `rows`, which may come from a later version of its table."""
+        target, task, columns = self.encoding.target, self.encoding.task, rows.roles.targets
+        names = tuple(column.name for column in columns)
+        if task != rows.roles.task or names != tuple(map(rows.table.find, target.names)):
+            raise InputError(
+                f"The model does {task} of {', '.join(target.names)}, but these rows are for "
+                f"{rows.roles.task} of {', '.join(names)}."
+            )
+        predicted = self.predict(rows.table, rows.indices)
+        classes: tuple[str, ...] = ()
+        if isinstance(target, Classes):
+            [column] = columns
+            every_label = replace(column, values=np.arange(len(column.labels)))
+            unknown = np.flatnonzero(codes_among(target.labels, every_label) < 0)
+            classes = target.labels + tuple(column.labels[code] for code in unknown)
+            actual: NDArray[Any] = codes_among(classes, column)[rows.indices]
+            predicted = np.pad(
+                predicted, [(0, 0), (0, len(unknown))], constant_values=MIN_PROBABILITY
+            )
+        else:
+            actual = np.column_stack([column.values[rows.indices] for column in columns])
+        scores = {
+            name: float(each[0]) for name, each in score(task, actual, predicted[None]).items()
+        }
+        predicted = predicted.argmax(axis=1) if classes else predicted
+        return Evaluation(scores, actual, predicted, target.names, classes)

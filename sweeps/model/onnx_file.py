@@ -1,0 +1,196 @@
+"""A model as an ONNX graph from raw columns to predictions, in standard operators only."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gdengine import Network
+from gdyaml.errors import InputError
+from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
+from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
+from sweeps.table.features import DAY, Category, Date, Number
+from sweeps.table.notation import SHORT_CODE, Notation, label_number
+
+try:
+    import onnx
+    from google.protobuf.message import DecodeError
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError:
+    raise InputError("ONNX files need the onnx package. Run: pip install onnx") from None
+
+_OPSET = 20  # the first with RegexFullMatch
+_IR_VERSION = 9
+_UNITS = {
+    "linear": "Identity",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "relu": "Relu",
+    "softmax": "Softmax",
+}
+_SPACE = r"[\s\pZ]"
+_DOUBLE, _STRING, _INT64 = TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
+
+
+class _Graph:
+    """Collects nodes. A value is its name; a number or an array in its place is a constant."""
+
+    def __init__(self, reserved: Sequence[str]) -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[TensorProto] = []
+        self.inputs: list[onnx.ValueInfoProto] = []
+        self.outputs: list[onnx.ValueInfoProto] = []
+        self._taken = set(reserved)
+        self._numbers = itertools.count()
+
+    def fresh(self, name: str) -> str:
+        while name in self._taken:
+            name += "_"
+        self._taken.add(name)
+        return name
+
+    def constant(self, value: Any, name: str | None = None) -> str:
+        name = self.fresh(name or f"constant.{next(self._numbers)}")
+        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        return name
+
+    def __call__(self, operator: str, *arguments: Any, **attributes: Any) -> str:
+        names = [each if isinstance(each, str) else self.constant(each) for each in arguments]
+        result = self.fresh(f"{operator}.{next(self._numbers)}")
+        self.nodes.append(helper.make_node(operator, names, [result], **attributes))
+        return result
+
+    def column(self, name: str, element: int) -> str:
+        """Declare an input of shape (rows,), and return it as (rows, 1)."""
+        self.inputs.append(helper.make_tensor_value_info(name, element, ["rows"]))
+        return self("Unsqueeze", name, [1])
+
+    def output(self, name: str, value: str, element: int, *shape: int) -> None:
+        name = self.fresh(name)
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        self.outputs.append(helper.make_tensor_value_info(name, element, ["rows", *shape]))
+
+
+def onnx_file(network: Network, encoding: Encoding) -> bytes:
+    graph = _Graph([feature.name for feature in encoding.features])
+    notation = Notation(encoding.missing)
+    parts = []
+    for feature in encoding.features:
+        if isinstance(feature, Category):
+            parts += _category(graph, feature, notation)
+        else:
+            parts += _number(graph, feature, notation)
+    element = helper.np_dtype_to_tensor_dtype(network.layers[0].weight.dtype)
+    values = graph("Concat", *(graph("Cast", part, to=element) for part in parts), axis=1)
+
+    tensors = {name: graph.constant(tensor, name) for name, tensor in tensors_of(network).items()}
+    units = [network.activation] * (len(network.layers) - 1) + [network.output]
+    for index, unit in enumerate(units):
+        layer = [tensors[name] for name in tensors if name.startswith(f"layers.{index}.")]
+        values = graph(_UNITS[unit], graph("Gemm", values, *layer, transB=1))
+    values = graph("Cast", values, to=_DOUBLE)
+    if isinstance(encoding.target, Classes):
+        _classes(graph, encoding.target, values)
+    else:
+        _quantities(graph, encoding.target, values)
+
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "gdsweep", graph.inputs, graph.outputs, graph.constants),
+        opset_imports=[helper.make_opsetid("", _OPSET)],
+        ir_version=_IR_VERSION,
+        producer_name="gdsweep",
+    )
+    helper.set_model_props(model, {METADATA_KEY: describe(network, encoding)})
+    return model.SerializeToString()
+
+
+def parse_onnx(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]:
+    """The layers' tensors and the metadata of an ONNX file."""
+    try:
+        model = onnx.load_model_from_string(content)
+    except DecodeError:
+        raise InputError(f"{source} is not an ONNX file. Write one with `sweep export`.") from None
+    tensors = {
+        tensor.name.rstrip("_"): numpy_helper.to_array(tensor)
+        for tensor in model.graph.initializer
+        if tensor.name.startswith("layers.") and tensor.data_location == TensorProto.DEFAULT
+    }
+    return tensors, {entry.key: entry.value for entry in model.metadata_props}
+
+
+def _is_missing(graph: _Graph, values: str, markers: Sequence[float]) -> str:
+    missing = graph("IsNaN", values)
+    for marker in markers:
+        missing = graph("Or", missing, graph("Equal", values, marker))
+    return missing
+
+
+def _number(graph: _Graph, feature: Number, notation: Notation) -> list[str]:
+    values = graph.column(feature.name, _DOUBLE)
+    missing = _is_missing(graph, values, notation.missing_numbers)
+    filled = graph("Where", missing, feature.fill, values)
+    parts = [graph("Div", graph("Sub", filled, feature.offset), feature.scale)]
+    parts += [missing] * feature.indicator
+    if isinstance(feature, Date) and feature.weekdays:
+        days = graph("Cast", graph("Floor", graph("Div", filled, float(DAY))), to=_INT64)
+        for part, levels in [
+            (graph("Mod", graph("Add", days, 3), 7), feature.weekdays),
+            (_month(graph, days), feature.months),
+        ]:
+            parts.append(graph("And", graph("Equal", part, levels), graph("Not", missing)))
+    return parts
+
+
+def _month(graph: _Graph, days: str) -> str:
+    """The month, from 1, of days since 1970: Neri and Schneider's calendar arithmetic."""
+    since_march_of_year_zero = graph("Add", days, 719_468)
+    quarter_days = graph("Add", graph("Mul", since_march_of_year_zero, 4), 3)
+    of_century = graph("Div", graph("Mod", quarter_days, 146_097), 4)
+    of_year = graph("Div", graph("Mod", graph("Add", graph("Mul", of_century, 4), 3), 1_461), 4)
+    since_march = graph("Div", graph("Add", graph("Mul", of_year, 5), 2), 153)
+    return graph("Add", graph("Mod", graph("Add", since_march, 2), 12), 1)
+
+
+def _category(graph: _Graph, feature: Category, notation: Notation) -> list[str]:
+    numbers = [label_number(label) for label in feature.labels]
+    if numbers and None not in numbers:
+        values = graph.column(feature.name, _DOUBLE)
+        missing = _is_missing(graph, values, notation.missing_numbers)
+        return [graph("Equal", values, numbers), *[missing] * feature.indicator]
+    values = graph.column(feature.name, _STRING)
+    patterns = [
+        _pattern(label.removesuffix("."), feature.match_case) + r"\.?" for label in feature.labels
+    ]
+    if feature.indicator:
+        markers = ("", *notation.missing)
+        patterns.append("|".join(_pattern(text, len(text) <= SHORT_CODE) for text in markers))
+    return [
+        graph("RegexFullMatch", values, pattern=f"{_SPACE}*(?:{pattern}){_SPACE}*")
+        for pattern in patterns
+    ]
+
+
+def _pattern(text: str, match_case: bool) -> str:
+    """ONNX has no operator that trims text, but its regular expressions can allow for spaces."""
+    words = f"{_SPACE}+".join(re.escape(word) for word in text.split())
+    return words if match_case else f"(?i:{words})"
+
+
+def _quantities(graph: _Graph, target: Quantities, outputs: str) -> None:
+    values = graph("Add", graph("Mul", outputs, target.scales), target.offsets)
+    for index, name in enumerate(target.names):
+        graph.output(name, graph("Gather", values, index, axis=1), _DOUBLE)
+
+
+def _classes(graph: _Graph, target: Classes, outputs: str) -> None:
+    if target.width == 1:
+        outputs = graph("Concat", graph("Sub", 1.0, outputs), outputs, axis=1)
+    shares = graph("Max", outputs, MIN_PROBABILITY)
+    shares = graph("Div", shares, graph("ReduceSum", shares, [1]))
+    likeliest = graph("ArgMax", shares, axis=1, keepdims=0)
+    graph.output(
+        target.names[0], graph("Gather", np.array(target.labels, object), likeliest), _STRING
+    )
+    graph.output("probabilities", shares, _DOUBLE, len(target.labels))

@@ -1,0 +1,111 @@
+"""Predictions for the rows of a table file, as CSV."""
+
+import csv
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gdyaml.errors import InputError
+from sweeps.model.model import Model
+from sweeps.model.spreadsheet import as_text
+from sweeps.table.cells import Table
+from sweeps.table.encoding import Classes, Encoding, needed
+from sweeps.table.notation import counted
+from sweeps.table.readers import read_table
+from sweeps.table.spec import Reading
+
+_BLOCK_ROWS = 1 << 16
+
+
+def prediction_columns(
+    model: Model, table: Table, *, probabilities: bool
+) -> dict[str, NDArray[Any]]:
+    """A column for each target; with `probabilities`, also `target=label` for each class."""
+    target = model.encoding.target
+    if not isinstance(target, Classes):
+        if probabilities:
+            raise InputError("This model predicts numbers, so it has no class probabilities.")
+        return dict(zip(target.names, model.predict(table).T, strict=True))
+    [name], shares = target.names, model.predict(table)
+    columns: dict[str, NDArray[Any]] = {
+        name: np.array(target.labels, object)[shares.argmax(axis=1)]
+    }
+    if probabilities:
+        columns |= {f"{name}={label}": p for label, p in zip(target.labels, shares.T, strict=True)}
+    return columns
+
+
+def write_predictions(
+    model: Model, table: Path, out: TextIO, *, probabilities: bool, reading: Reading | None
+) -> None:
+    """Write one row for each row of `table`, or raise InputError having written nothing.
+
+    `reading` is how the training file was read. The table may be written that way, or plainly.
+    """
+    rows = _read(table, reading or Reading(missing=model.encoding.missing), model.encoding)
+    columns = prediction_columns(model, rows, probabilities=probabilities)
+    writer = csv.writer(out, lineterminator="\n")
+    writer.writerow(map(as_text, columns))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        cells = (_cells(column[start : start + _BLOCK_ROWS]) for column in columns.values())
+        writer.writerows(zip(*cells, strict=True))
+
+
+def _cells(column: NDArray[Any]) -> list[Any]:
+    cells = column.tolist()
+    if column.dtype != object:
+        return cells
+    texts = {label: as_text(label) for label in set(cells)}
+    return [texts[label] for label in cells]
+
+
+def _read(path: Path, reading: Reading, encoding: Encoding) -> Table:
+    def read(reading: Reading) -> Table:
+        table = read_table(path, reading, [feature.name for feature in encoding.features])
+        if not table.header and (not encoding.header or reading.header is False):
+            table = named_by_position(table, encoding)
+        for feature in encoding.features:
+            needed(table, feature.name)
+        return table
+
+    try:
+        return read(reading)
+    except InputError:
+        plain = Reading(
+            **{key: getattr(reading, key) for key in ("missing", "decimal", "date_order")}
+        )
+        if any(getattr(reading, key) != value for key, value in plain):
+            with suppress(InputError):
+                return read(plain)
+        raise
+
+
+def named_by_position(table: Table, encoding: Encoding) -> Table:
+    """Name the columns of a table without a header after those of the training table.
+
+    It may have all of them, all but the targets, or only the features.
+    """
+    features = {feature.name for feature in encoding.features}
+    layouts = [
+        list(encoding.columns),
+        [name for name in encoding.columns if name not in encoding.target.names],
+        [name for name in encoding.columns if name in features],
+    ]
+    widths = range(len(table.names()), len(table.columns) + 1)  # with or without empty last ones
+    fitting = {
+        tuple((name, position) for position, name in enumerate(layout) if name in features)
+        for layout in layouts
+        if len(layout) in widths
+    }
+    if len(fitting) != 1:
+        raise InputError(
+            f"{table.source} has no header and {counted(len(table.columns), 'column')}, so it's "
+            f"unclear which is which. Give it the training table's {len(layouts[0])} columns, or "
+            f"those {len(layouts[1])} that aren't targets, or a header that names them."
+        )
+    cells = list(table.columns.values())
+    return replace(table, columns={name: cells[position] for name, position in fitting.pop()})
