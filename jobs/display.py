@@ -93,7 +93,7 @@ def _registration(sweep: Sweep) -> str:
     if not (version := sweep.registered):
         return ""
     standing = "is the champion" if version["champion"] else "is not the champion"
-    return f"{version['name']} version {version['version']} {standing}: {version['reason']}"
+    return f"{version['name']} version {version['version']} {standing}: {version['reason']}."
 
 
 def _printable(text: str) -> str:

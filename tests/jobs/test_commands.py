@@ -36,7 +36,7 @@ def test_bad_arguments_are_refused(project):
 
 
 def test_history_shows_figures_links_and_errors_as_plain_text(project):
-    registered = {"name": "[b]x", "version": 2, "champion": False, "reason": "It is worse."}
+    registered = {"name": "[b]x", "version": 2, "champion": False, "reason": "it is worse"}
     project.script(
         {"score": 2},
         {"score": 2.5, "summary": {"fingerprint": "second", "registered": registered}},
@@ -48,7 +48,7 @@ def test_history_shows_figures_links_and_errors_as_plain_text(project):
     assert [" ".join(line.split()) for line in result.stdout.splitlines()] == [
         "Job Due Status Grid Rows Runs Score Change",
         "nightly Mon 2020-01-06 13:00 +0000 ok a.yaml 100 8 (8 new) val_rmse 2.5 +0.5 worse",
-        "[b]x version 2 is not the champion: It is worse.",
+        "[b]x version 2 is not the champion: it is worse.",
         "http://127.0.0.1:5000/#/experiments/1",
         "nightly Mon 2020-01-06 14:00 +0000 missed",
         "nightly Mon 2020-01-06 15:00 +0000 failed (catch-up) a.yaml",

@@ -1,0 +1,1 @@
+"""A sweep as one HTML file, with charts written directly as SVG."""
