@@ -4,7 +4,6 @@ A training is a set of trials that differ only in `epochs`. They are its snapsho
 together. How trials are packed decides speed alone, never a result.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -41,31 +40,31 @@ def make_packs(dataset: "Dataset", trials: Sequence[Trial], cores: int) -> list[
 
     Packs are full, unless there would then be too few to give each core one.
     """
-    groups = families(dataset, trials)
-    packs = [pack for family, members in groups for pack in _cut(family, members, 1)]
-    if 0 < len(packs) < cores:
-        total = sum(pack.seconds for pack in packs)
-        packs = [
-            piece
-            for pack in packs
-            for piece in _cut(pack.family, pack.trials, round(cores * pack.seconds / total))
-        ]
+    packs = [pack for group in families(dataset, trials) for pack in _fill(*group)]
+    if len(packs) < cores:
+        share = sum(pack.seconds for pack in packs) / cores
+        packs = [piece for pack in packs for piece in _divide(pack, round(pack.seconds / share))]
     by_first = {pack.trials[0].key: pack for pack in packs}
     return [by_first[trial.key] for trial in trials if trial.key in by_first]
 
 
-def _cut(family: Family, trials: list[Trial], at_least: int) -> list[Pack]:
-    if len({trial.config.epochs for trial in trials}) == 1:
-        size = min(family.pack_size, math.ceil(len(trials) / max(at_least, 1)))
-        pieces = [trials[start : start + size] for start in range(0, len(trials), size)]
-    else:
-        trainings = _trainings(trials)
-        size = min(family.pack_size, math.ceil(len(trainings) / max(at_least, 1)))
-        pieces = [
-            list(chain.from_iterable(trainings[start : start + size]))
-            for start in range(0, len(trainings), size)
-        ]
-    return [Pack(family, piece, family.seconds(piece)) for piece in pieces]
+def _fill(family: Family, trials: list[Trial]) -> list[Pack]:
+    size = family.pack_size
+    if len({trial.config.epochs for trial in trials}) == 1:  # no snapshots: a quick way
+        return [_pack(family, [trials[i : i + size]]) for i in range(0, len(trials), size)]
+    trainings = _trainings(trials)
+    return [_pack(family, trainings[i : i + size]) for i in range(0, len(trainings), size)]
+
+
+def _divide(pack: Pack, pieces: int) -> list[Pack]:
+    trainings = _trainings(pack.trials)
+    pieces = min(max(pieces, 1), len(trainings))
+    return [_pack(pack.family, trainings[first::pieces]) for first in range(pieces)]
+
+
+def _pack(family: Family, groups: list[list[Trial]]) -> Pack:
+    trials = list(chain.from_iterable(groups))
+    return Pack(family, trials, family.seconds(trials))
 
 
 def _trainings(trials: list[Trial]) -> list[list[Trial]]:
