@@ -28,6 +28,7 @@ from sweeps.trials import Curve
 
 class Experiment(NamedTuple):
     id: int
+    name: str
     location: str
     created_ms: int | None
     deleted: bool
@@ -53,8 +54,6 @@ class BulkStore:
 
     def prepare(self) -> None:
         with self._writing:
-            if self._prepared:
-                return
             if not self._exists():
                 self._database.create(self._checked_root())
                 self._exists()
@@ -69,7 +68,8 @@ class BulkStore:
     def write(self, runs: Sequence[Run]) -> list[str]:
         entries.check_runs(runs)
         with self._writing:
-            self.prepare()
+            if not self._prepared:
+                self.prepare()
             with self._database.connect() as connection:
                 ids = self._write(connection, {run.key: run for run in runs})
         return [ids[run.key] for run in runs]
@@ -127,7 +127,7 @@ class BulkStore:
                 )
         if not rows:
             raise entries.missing_run(run_id, self.destination)
-        content = download(self.resolve(rows[0][0]), path)
+        content = download(self._resolve(rows[0][0]), path)
         if content is None:
             raise entries.missing_file(run_id, path)
         return content
@@ -141,7 +141,7 @@ class BulkStore:
     def close(self) -> None:
         """Nothing stays open: each call makes its own connection, and so outlives a restart."""
 
-    def resolve(self, location: str) -> str:
+    def _resolve(self, location: str) -> str:
         """Return where a location really is: a server's own lie under the artifact root."""
         root = self.destination.artifacts
         if not location.startswith(PROXIED) or location.startswith(PROXIED + "/"):
@@ -150,18 +150,30 @@ class BulkStore:
             raise self._served_elsewhere()
         return f"{root}/{location.removeprefix(PROXIED)}"
 
+    def _folder_for_writing(self, location: str) -> str:
+        resolved = self._resolve(location)
+        folder = local_folder(resolved)
+        if resolved != location and folder and not folder.is_dir():
+            raise self._served_elsewhere()  # the root is not the one that the server serves
+        return resolved
+
     def _exists(self) -> bool:
         self._columns = self._columns or self._database.columns()
         return bool(self._columns)
 
+    def _selector(self) -> tuple[str, object]:
+        """Return the column and value that pick the experiment."""
+        return "name", self.destination.experiment
+
     def _experiment(self, connection: Connection) -> Experiment | None:
+        column, value = self._selector()
         sql = (
-            "SELECT experiment_id, artifact_location, creation_time, lifecycle_stage = 'deleted' "
-            "FROM experiments WHERE name = ?"
+            "SELECT experiment_id, name, artifact_location, creation_time, "
+            f"lifecycle_stage = 'deleted' FROM experiments WHERE {column} = ?"
         )
         if "workspace" in self._columns["experiments"]:
             sql += " AND workspace = 'default'"
-        rows = connection.query(sql, [self.destination.experiment])
+        rows = connection.query(sql, [value])
         if not rows:
             return None
         self.experiment_id = str(rows[0][0])
@@ -171,7 +183,7 @@ class BulkStore:
         """Return the artifact root for a new experiment, having written a file there."""
         root = self.destination.artifacts
         if root is None:
-            raise no_artifact_root(self.destination)
+            raise entries.no_artifact_root(self.destination)
         ExperimentFiles(root).probe()
         return root
 
@@ -199,11 +211,7 @@ class BulkStore:
         if experiment.deleted:
             raise entries.deleted_experiment(self.destination)
         self._check_length(experiment.location)
-        location = self.resolve(experiment.location)
-        folder = local_folder(location)
-        if location != experiment.location and folder and not folder.is_dir():
-            raise self._served_elsewhere()
-        ExperimentFiles(location).probe()
+        ExperimentFiles(self._folder_for_writing(experiment.location)).probe()
         with connection.transaction("experiments"):
             # Changes nothing, but fails on a read-only file or without the right to insert.
             connection.query("INSERT INTO tags SELECT * FROM tags WHERE 1 = 0")
@@ -248,7 +256,7 @@ class BulkStore:
         if self._ledger is None or self._ledger.identity != identity:
             self._ledger = Ledger(experiment.id, identity)
         ledger = self._ledger
-        files = ExperimentFiles(self.resolve(experiment.location))
+        files = ExperimentFiles(self._folder_for_writing(experiment.location))
         new: dict[str, Run] = {}
 
         def stage() -> dict[str, str]:
@@ -286,13 +294,6 @@ class BulkStore:
         ):
             if not connection.query("SELECT 1 FROM runs WHERE run_uuid = ?", ids[:1]):
                 files.discard(ids)
-
-
-def no_artifact_root(destination: Destination) -> InputError:
-    return InputError(
-        f"{destination.uri} holds no files, so the runs' weights need a place. Set "
-        "`tracking.artifacts` to a folder or URI that everyone who uses the store can reach."
-    )
 
 
 def _find_statement(tags: int, metrics: int) -> str:

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gdyaml.errors import InputError
 from sweeps.tracking import sqlite
@@ -11,7 +12,7 @@ from sweeps.tracking.artifacts import local_folder, location_of
 from sweeps.tracking.bulk import BulkStore
 from sweeps.tracking.database import Database, is_known
 from sweeps.tracking.entries import fitted
-from sweeps.tracking.store import Destination, Run, Store, Stored
+from sweeps.tracking.store import Backend, Destination, Run, Store, Stored
 from sweeps.trials import Curve
 
 _EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
@@ -31,6 +32,8 @@ def open_store(uri: str, experiment: str, artifacts: str | None = None) -> Store
 def destination_of(uri: str, experiment: str, artifacts: str | None) -> Destination:
     """Spell the URI one way and make paths absolute. Artifacts default to beside a SQLite file."""
     scheme, _, rest = uri.partition("://")
+    if rest and scheme not in ("sqlite", "file"):
+        _check_address(uri)
     if scheme == "sqlite":
         path = sqlite.path_of(uri)
         uri = sqlite.uri_of(path)
@@ -51,6 +54,20 @@ def destination_of(uri: str, experiment: str, artifacts: str | None) -> Destinat
     return Destination(uri, experiment, artifacts)
 
 
+def _check_address(uri: str) -> None:
+    # A driver that misreads a password quotes part of it as the host, so the URI isn't shown.
+    try:
+        parts = urlsplit(uri)
+        sound = parts.port != 0 and uri.count("@") == parts.netloc.count("@") <= 1
+    except ValueError:
+        sound = False
+    if not sound or any(character.isspace() for character in uri):
+        raise InputError(
+            "The tracking URI is malformed. Write scheme://user:password@host:port/path, with "
+            "special characters in the password percent-encoded (%40 for @, %2F for /)."
+        )
+
+
 def database_of(destination: Destination) -> Database | None:
     """Return the database, if it is of a kind that the bulk writer speaks to."""
     uri = destination.secret_uri
@@ -63,7 +80,7 @@ def database_of(destination: Destination) -> Database | None:
     return None
 
 
-def _choose(destination: Destination) -> Store:
+def _choose(destination: Destination) -> Backend:
     if not os.environ.get("MLFLOW_WORKSPACE"):  # only MLflow's client knows workspaces
         database = database_of(destination)
         if database and is_known(database.columns(), destination.uri):
@@ -86,11 +103,11 @@ class _LazyStore:
         self.uri = destination.uri
         is_file = destination.secret_uri.startswith(sqlite.PREFIX)
         self.folder = sqlite.path_of(destination.secret_uri).parent if is_file else None
-        self._chosen: Store | None = None
+        self._chosen: Backend | None = None
         self._choosing = threading.Lock()
 
     @property
-    def _store(self) -> Store:
+    def _backend(self) -> Backend:
         with self._choosing:
             self._chosen = self._chosen or _choose(self.destination)
             return self._chosen
@@ -100,22 +117,22 @@ class _LazyStore:
         return self._chosen.experiment_id if self._chosen else None
 
     def prepare(self) -> None:
-        self._store.prepare()
+        self._backend.prepare()
 
     def write(self, runs: Sequence[Run]) -> list[str]:
-        return self._store.write(runs)
+        return self._backend.write(runs)
 
     def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
-        return self._store.find(tags, metrics)
+        return self._backend.find(tags, metrics)
 
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
-        return self._store.curves(run_ids, metric)
+        return self._backend.curves(run_ids, metric)
 
     def read_file(self, run_id: str, path: str) -> bytes:
-        return self._store.read_file(run_id, path)
+        return self._backend.read_file(run_id, path)
 
     def tag_experiment(self, key: str, value: str) -> None:
-        self._store.tag_experiment(key, value)
+        self._backend.tag_experiment(key, value)
 
     def close(self) -> None:
         if self._chosen:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -53,6 +53,20 @@ def size_of(run: Run) -> int:
     """Return roughly how many bytes the run takes in memory or in a request."""
     points = sum(len(curve.steps) for curve in run.curves.values())
     return 2048 + 16 * points + sum(map(len, run.files.values()))
+
+
+def batches(runs: Iterable[Run], most_runs: int, most_bytes: int) -> Iterator[list[Run]]:
+    """Split runs, in order. A run larger than `most_bytes` is a batch of its own."""
+    batch: list[Run] = []
+    size = 0
+    for run in runs:
+        size += size_of(run)
+        if batch and (size > most_bytes or len(batch) == most_runs):
+            yield batch
+            batch, size = [], size_of(run)
+        batch.append(run)
+    if batch:
+        yield batch
 
 
 def check_runs(runs: Sequence[Run]) -> None:
@@ -126,6 +140,13 @@ def deleted_experiment(destination: Destination) -> InputError:
         f'Experiment "{destination.experiment}" in {destination.uri} was deleted, and MLflow '
         "keeps its name. Choose another `name`, restore it (`mlflow experiments restore`), or "
         "remove it for good (`mlflow gc`)."
+    )
+
+
+def no_artifact_root(destination: Destination) -> InputError:
+    return InputError(
+        f"{destination.uri} holds no files, so the runs' weights need a place. Set "
+        "`tracking.artifacts` to a folder or URI that everyone who uses the store can reach."
     )
 
 

@@ -1,6 +1,5 @@
 """Writing runs on a thread while training goes on, and keeping them if the store goes away."""
 
-import itertools
 import threading
 import time
 from collections import deque
@@ -9,7 +8,7 @@ from types import TracebackType
 from typing import Self
 
 from gdyaml.errors import ServiceError
-from sweeps.tracking.entries import size_of
+from sweeps.tracking.entries import batches, size_of
 from sweeps.tracking.spool import Spool
 from sweeps.tracking.store import Run, Store
 
@@ -161,15 +160,8 @@ class Recorder:
             self._changed.notify_all()
 
     def _batch(self, most: int) -> list[Run]:
-        batch: list[Run] = []
-        size = 0
         with self._changed:
-            for run in itertools.islice(self._held, most):
-                size += size_of(run)
-                if batch and size > _BATCH_BYTES:
-                    break
-                batch.append(run)
-        return batch
+            return next(batches(self._held, most, _BATCH_BYTES), [])
 
     def _write(self, runs: Sequence[Run]) -> bool:
         began = time.monotonic()

@@ -57,20 +57,13 @@ class Stored(NamedTuple):
     metrics: dict[str, float]  # those asked for that the run has
 
 
-class Store(Protocol):
+class Backend(Protocol):
     """One experiment in one MLflow store.
 
     Reads see whole, undeleted runs only, and create nothing: a store or experiment that doesn't
     exist reads as empty. Failures are raised as `ServiceError` or `InputError`. Any thread
     may call any method.
     """
-
-    destination: Destination
-    uri: str  # without credentials: safe to print
-
-    @property
-    def folder(self) -> Path | None:
-        """The folder of a SQLite file, whose disk the runs will fill."""
 
     @property
     def experiment_id(self) -> str | None:
@@ -98,3 +91,11 @@ class Store(Protocol):
         """Give the existing experiment this tag, unless it has one of that key."""
 
     def close(self) -> None: ...
+
+
+class Store(Backend, Protocol):
+    """A backend, and what can be said of it without reaching it."""
+
+    destination: Destination
+    uri: str  # without credentials: safe to print
+    folder: Path | None  # of a SQLite file, whose disk the runs will fill

@@ -6,9 +6,10 @@ each run its curves (int64 steps, float64 values, little-endian) and its files, 
 
 import json
 from collections.abc import Iterable
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from gdyaml.errors import InputError
 from sweeps.tracking.entries import (
@@ -21,6 +22,11 @@ from sweeps.tracking.entries import (
 )
 from sweeps.tracking.store import FORMAT_VERSION, Run
 from sweeps.trials import Curve
+
+ROUTES = "/api/2.0/gdsweep"
+MOST_BYTES = 64 << 20  # in a request
+MOST_RUNS = 2048  # in a message
+OUTSIDE, TOO_LARGE = DECLINED = 409, 413  # HTTP statuses that send a client to MLflow's own API
 
 _NAME = b"gdsweep runs "
 _FIRST_LINE = _NAME + FORMAT_VERSION.encode()
@@ -45,7 +51,9 @@ class _Header(BaseModel):
     failed: bool
 
 
-_HEADERS = TypeAdapter(list[_Header])
+_HEADERS: TypeAdapter[list[_Header]] = TypeAdapter(
+    Annotated[list[_Header], Field(max_length=MOST_RUNS, fail_fast=True)]
+)
 
 
 def encode(runs: Iterable[Run]) -> bytes:
@@ -101,6 +109,7 @@ def decode(message: bytes) -> list[Run]:
         for path, size in header.files.items():
             files[path] = body[at : at + size]
             at += size
-        runs.append(Run(**vars(header) | {"curves": curves, "files": files}))
+        fields: dict[str, Any] = vars(header) | {"curves": curves, "files": files}
+        runs.append(Run(**fields))
     check_runs(runs)
     return runs

@@ -5,7 +5,7 @@ import hashlib
 
 import numpy as np
 
-from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
+from sweeps.tracking.store import DATA_TAG, KEY_TAG, KIND_TAG, OUTCOME_TAG, Run
 from sweeps.trials import Curve
 
 TRIALS = {KIND_TAG: "trial", DATA_TAG: "f00d"}
@@ -32,3 +32,21 @@ def make_run(number, points=5, **changes):
 
 def make_runs(count, first=0, **changes):
     return [make_run(number, **changes) for number in range(first, first + count)]
+
+
+def stock_client(store):
+    from mlflow import MlflowClient
+
+    return MlflowClient(store.destination.secret_uri, store.destination.secret_uri)
+
+
+def keys_in(store):
+    """Return the key of every undeleted run as the stock client sees it: None if it has none."""
+    client = stock_client(store)
+    experiment = client.get_experiment_by_name(store.destination.experiment)
+    runs = client.search_runs([experiment.experiment_id], max_results=50_000)
+    return sorted((run.data.tags.get(KEY_TAG) for run in runs), key=str)
+
+
+def keys_of(runs):
+    return sorted(run.key for run in runs)

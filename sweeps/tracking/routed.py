@@ -1,0 +1,140 @@
+"""An MLflow server that `sweep ui` runs: runs go through its bulk routes, many to a request."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from requests import Response
+
+from gdyaml.errors import InputError, ServiceError
+from sweeps.tracking import entries, wire
+from sweeps.tracking.public import PublicStore
+from sweeps.tracking.session import CONNECT_SECONDS, Session, error_of
+from sweeps.tracking.store import EXPERIMENT_TAGS, FORMAT_VERSION, Destination, Run, Stored
+from sweeps.trials import Curve
+
+_STOCK = "/api/2.0/mlflow"
+
+
+def open_routed(destination: Destination) -> "RoutedStore | None":
+    """Return the store, or None if the server lacks the routes. Fail soon if it is not there."""
+    session = Session(destination.secret_uri)
+    reply = session.send("GET", f"{wire.ROUTES}/format", CONNECT_SECONDS)
+    if reply.ok and reply.text.startswith('{"gdsweep_format"'):
+        theirs = session.json(reply)["gdsweep_format"]
+        if theirs != FORMAT_VERSION:
+            raise ServiceError(
+                f"The server at {destination.uri} takes runs of format {theirs}, and this gdsweep "
+                f"writes format {FORMAT_VERSION}. Install the same release on both."
+            )
+        return RoutedStore(destination, session)
+    session.close()
+    by_plugin = os.environ.keys() & {"MLFLOW_TRACKING_AUTH", "MLFLOW_TRACKING_AWS_SIGV4"}
+    wrong_login = reply.status_code == 401 and not by_plugin  # only MLflow's client has plugins
+    if wrong_login or reply.status_code >= 500 or "Invalid Host header" in reply.text:
+        raise session.refusal(reply)
+    return None
+
+
+class RoutedStore:
+    """Experiments and single files use MLflow's own routes. Nothing here imports MLflow."""
+
+    def __init__(self, destination: Destination, session: Session) -> None:
+        self.destination = destination
+        self.uri = destination.uri
+        self.experiment_id: str | None = None
+        self._session = session
+        self._prepared = False
+
+    def prepare(self) -> None:
+        if self._experiment() is None:
+            tags = [{"key": key, "value": value} for key, value in EXPERIMENT_TAGS.items()]
+            content = {"name": self.destination.experiment, "tags": tags}
+            reply = self._session.send("POST", f"{_STOCK}/experiments/create", json=content)
+            if self._experiment() is None:  # another sweep may have been first, which is fine
+                raise self._session.refusal(reply)
+        if self._post_runs([]) is None:
+            self._public.prepare()
+        self._prepared = True
+
+    def write(self, runs: Sequence[Run]) -> list[str]:
+        entries.check_runs(runs)
+        if not self._prepared:
+            self.prepare()
+        ids: list[str] = []
+        for batch in entries.batches(runs, wire.MOST_RUNS, wire.MOST_BYTES // 2):
+            ids += self._post_runs(batch) or self._public.write(batch)
+        return ids
+
+    def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
+        if self._experiment() is None:
+            return {}
+        query = {"tags": entries.fitted_values(tags, entries.TAG_LENGTH), "metrics": list(metrics)}
+        return {
+            key: Stored(*stored) for key, *stored in self._content(self._post("find", json=query))
+        }
+
+    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
+        if self._experiment() is None:
+            return {}
+        curves = {}
+        for start in range(0, len(run_ids), wire.MOST_RUNS):
+            query = {"run_ids": list(run_ids[start : start + wire.MOST_RUNS]), "metric": metric}
+            for run_id, steps, values in self._content(self._post("curves", json=query)):
+                curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
+        return curves
+
+    def read_file(self, run_id: str, path: str) -> bytes:
+        entries.check_name(path)
+        reply = self._session.send("GET", "/get-artifact", params={"run_id": run_id, "path": path})
+        if reply.ok:
+            return reply.content
+        if reply.status_code in (400, 403, 404):  # basic auth answers 403 for an unknown run
+            run = self._session.send("GET", f"{_STOCK}/runs/get", params={"run_id": run_id})
+            if run.ok:
+                raise entries.missing_file(run_id, path)
+            raise entries.missing_run(run_id, self.destination)
+        raise self._session.refusal(reply)
+
+    def tag_experiment(self, key: str, value: str) -> None:
+        experiment = self._experiment()
+        if experiment and all(tag["key"] != key for tag in experiment.get("tags", ())):
+            content = {"experiment_id": self.experiment_id, "key": key, "value": value}
+            path = f"{_STOCK}/experiments/set-experiment-tag"
+            self._session.json(self._session.send("POST", path, json=content))
+
+    def close(self) -> None:
+        self._session.close()
+
+    @functools.cached_property
+    def _public(self) -> PublicStore:
+        """For what the route declines: a huge run, or files kept outside the server's folder."""
+        return PublicStore(self.destination)
+
+    def _experiment(self) -> dict[str, Any] | None:
+        query = {"experiment_name": self.destination.experiment}
+        reply = self._session.send("GET", f"{_STOCK}/experiments/get-by-name", params=query)
+        if error_of(reply).get("error_code") == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        experiment = self._session.json(reply)["experiment"]
+        self.experiment_id = experiment["experiment_id"]
+        return experiment
+
+    def _post_runs(self, runs: Sequence[Run]) -> list[str] | None:
+        """Return the runs' ids, or None if the route declines them."""
+        message = wire.encode(runs)
+        if len(message) > wire.MOST_BYTES:
+            return None
+        reply = self._post("write", data=message)
+        return None if reply.status_code in wire.DECLINED else self._content(reply)
+
+    def _post(self, route: str, **content: Any) -> Response:
+        query = {"experiment_id": self.experiment_id}
+        return self._session.send("POST", f"{wire.ROUTES}/{route}", params=query, **content)
+
+    def _content(self, reply: Response) -> Any:
+        if reply.status_code == 400 and (message := error_of(reply).get("message")):
+            raise InputError(message)
+        return self._session.json(reply)
