@@ -3,7 +3,7 @@
 #
 # alpha   is the size of each step. At 0.1 the network is still guessing after 2,000 epochs.
 #         At 2 it solves XOR for most seeds.
-# epochs  is how long it goes on. Even alpha 2 needs a few hundred to leave the plateau.
+# epochs  is how long it goes on. Even alpha 2 mostly needs a few hundred to leave the plateau.
 # seed    is where it starts. Some starts end in a local minimum whatever the other two are,
 #         which is why settings are ranked by their mean over seeds.
 #

@@ -138,4 +138,4 @@ def tracking_uri(flag: str | None, grid: Grid | None = None) -> str:
 
 def store_of(grid: Grid, flag: str | None) -> Store:
     with grid.document.locating():
-        return open_store(tracking_uri(flag, grid), grid.experiment, grid.spec.tracking.artifacts)
+        return open_store(tracking_uri(flag, grid), grid.experiment, grid.artifacts)

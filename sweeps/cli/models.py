@@ -31,14 +31,15 @@ def predict(
 ) -> None:
     """Predict a table's rows with the winner, as CSV."""
     from sweeps.cli.outputs import replacing
+    from sweeps.grid.spec import reading_overrides
     from sweeps.model.model import Model
     from sweeps.model.predictions import write_predictions
 
-    inputs, reading = [source, table], None
+    inputs = [source, table]
     if source.suffix.lower() in (".safetensors", ".onnx"):
         if run_id:
             raise InputError(f"{source} holds one model, so --run can't choose. Give a grid file.")
-        model = Model.load(source)
+        model, reading = Model.load(source), reading_overrides(overrides or ())
     else:
         grid, model = _stored_model(source, run_id, tracking_uri, overrides)
         inputs, reading = [*inputs, *grid.files.values()], grid.spec.data

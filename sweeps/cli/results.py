@@ -94,5 +94,5 @@ def ui(
     from sweeps.tracking.ui import serve
 
     named = read_grid(grid) if grid else None
-    artifacts = artifacts or (named.spec.tracking.artifacts if named else None)
+    artifacts = artifacts or (named.artifacts if named else None)
     raise Exit(serve(sweep.tracking_uri(tracking_uri, named), artifacts, host, port, auth))

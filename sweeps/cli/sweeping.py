@@ -25,11 +25,16 @@ def init(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Default: named after the table.")
     ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="data.KEY=VALUE", help="Such as data.encoding=cp1252."),
+    ] = None,
 ) -> None:
     """Write a commented grid file for a table. Never overwrites."""
+    from sweeps.grid.spec import data_overrides
     from sweeps.starter import write_starter
 
-    path = write_starter(table, target, output, task)
+    path = write_starter(table, target, output, task, data_overrides(overrides or ()))
     print(f"Wrote {path}. Next: sweep run {shlex.quote(str(path))}")
 
 

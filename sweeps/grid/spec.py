@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from gdyaml.document import Document, nearest, read
+from gdyaml.parser import Place
 from sweeps.grid.axes import MAX_RUNS, Block, read_blocks
 from sweeps.search.methods import METHODS
-from sweeps.table.spec import DataSpec
+from sweeps.table.spec import DataSpec, Reading
 
 
 class Section(BaseModel):
@@ -83,6 +84,12 @@ class Grid:
         return self.spec.name or self.document.path.stem
 
     @property
+    def artifacts(self) -> str | None:
+        """`tracking.artifacts`, where a folder follows the file as other paths do."""
+        given = self.spec.tracking.artifacts
+        return given if not given or ":" in given else str(self.folder / Path(given).expanduser())
+
+    @property
     def files(self) -> dict[str, Path]:
         """The other files that it names, by key."""
         named = {"data.path": self.spec.data.path, "initial_weights": self.spec.initial_weights}
@@ -91,6 +98,28 @@ class Grid:
             for key, name in named.items()
             if isinstance(name, str | Path)
         }
+
+
+class _DataOnly(Section):
+    data: dict[str, Any] = {}
+
+
+class _ReadingOnly(Section):
+    data: Reading | None = None
+
+
+def data_overrides(overrides: Sequence[str]) -> dict[str, Any]:
+    """The `--set data.KEY=VALUE` flags of a command that has no grid file."""
+    return _blank().overridden(overrides).validate(_DataOnly).data
+
+
+def reading_overrides(overrides: Sequence[str]) -> Reading | None:
+    """The same, where only the keys on how to read a file make sense."""
+    return _blank().overridden(overrides).validate(_ReadingOnly).data
+
+
+def _blank() -> Document:
+    return Document(Path("--set"), "", {}, Place(1))
 
 
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:

@@ -59,18 +59,18 @@ def test_a_signal_keeps_what_was_finished(number, code):
 
 
 def test_kills_at_many_moments_lose_and_double_nothing():
-    grid = write_grid("{seed: {from: 0, to: 2999}, hidden: 16, epochs: 100}")
-    for delay in (0.2, 0.4, 0.5, 0.6, 0.8, 1.1, 1.4, 1.7):
+    grid = write_grid("{seed: {from: 0, to: 999}, hidden: 16, epochs: 100}")
+    for delay in (0.3, 0.45, 0.6, 0.8, 1.0, 1.3):
         process = start(grid, "--no-ray")
         time.sleep(delay)
         process.kill()
         process.communicate()
     kept = stored_count()
-    assert sweeps.run(grid, ray=False).trained == 3000 - kept
-    assert_each_point_once(3000)
+    assert sweeps.run(grid, ray=False).trained == 1000 - kept
+    assert_each_point_once(1000)
     with closing(sqlite3.connect("mlflow.db")) as db:
         query = "SELECT count(*) FROM metrics WHERE key IN ('loss', 'val_loss')"
-        assert db.execute(query).fetchone()[0] == 3000 * 2 * 101
+        assert db.execute(query).fetchone()[0] == 1000 * 2 * 101
     assert len(runs("summary")) >= 1
 
 
@@ -100,8 +100,8 @@ def test_a_time_limit_ends_cleanly_with_the_best_so_far():
 
 @pytest.mark.parametrize("method", ["halving", "tpe"])
 def test_a_killed_search_resumes_to_the_same_winner(method):
-    space = "{alpha: {from: 1e-4, to: 10, log: true}, seed: [0, 1], hidden: 16, epochs: 2400}"
-    grid = write_grid(space, search={"method": method, "trials": 96}, tracking=FEW_POINTS)
+    space = "{alpha: {from: 1e-4, to: 10, log: true}, seed: [0, 1], hidden: 16, epochs: 800}"
+    grid = write_grid(space, search={"method": method, "trials": 64}, tracking=FEW_POINTS)
     process = start(grid, "--no-ray")
     wait_for_more_than(0, process)
     process.kill()

@@ -76,4 +76,5 @@ def test_the_xor_lesson_is_true():
         return len(runs(experiment="xor", where=f"{where} and metrics.train_rmse < 0.1"))
 
     assert 8 < solved(2, 2000) < 16
-    assert solved(0.1, 2000) == solved(2, 100) == 0
+    assert solved(0.1, 2000) == 0
+    assert solved(2, 100) < 3

@@ -108,7 +108,7 @@ def test_a_finished_grid_trains_nothing_and_imports_neither_ray_nor_mlflow(monke
     assert (first["trained"], second["trained"], second["reused"]) == (1001, 0, 1001)
     assert first["best"] == second["best"]
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "duckdb" in imported
+    assert "numpy" in imported
     assert not imported & {"ray", "mlflow", "numba", "pandas", "scipy", "sklearn"}
     assert (len(runs()), len(runs("summary"))) == (1001, 1)
 

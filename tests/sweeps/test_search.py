@@ -96,8 +96,9 @@ def test_tpe_learns_to_avoid_settings_that_diverge():
 def test_a_search_that_lost_its_later_runs_comes_to_the_same_end_on_any_workers(method):
     whole = search(method, name="whole", trials=40)
     search(method, trials=40)
+    mlflow = client()
     for run in sorted(runs(), key=lambda run: run.info.end_time)[45:]:
-        client().delete_run(run.info.run_id)
+        mlflow.delete_run(run.info.run_id)
     resumed = sweep_json("run", "grid.yaml", "--workers", 2)
     assert (resumed["reused"], resumed["planned"]) == (45, whole.planned)
     assert resumed["best"]["score"] == whole.best.score
