@@ -1,5 +1,7 @@
 """Describe a trained trial as an MLflow run: its name, params, tags and metrics."""
 
+from typing import Any
+
 from sweeps.planning.settings import Setting, label, show
 from sweeps.sweep import Sweep
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
@@ -17,27 +19,36 @@ class Describer:
         basis = sweep.space.basis
         self._swept = sweep.swept
         self._folds = basis.folds
+        self._metric = sweep.metric.name
         # Params sort as text, so numbers are logged as metrics too.
-        self._numbers = {"alpha", "epochs", "seed", *sweep.swept}
+        self._numbers = dict.fromkeys(("alpha", "epochs", "seed", *sweep.swept))
         self._params = {"target": ", ".join(basis.targets), "task": basis.task}
         self._tags = common_tags(sweep)
+        # A setting's replicates arrive together, so spell out its parameters once for them all.
+        self._last: tuple[Setting, dict[str, Any], dict[str, str]] | None = None
 
     def describe(self, setting: Setting, index: int, trained: Trained) -> Run:
         """`index` says which of the setting's replicates was trained."""
+        if self._last is None or self._last[0] is not setting:
+            values = setting.parameters()
+            self._last = setting, values, {n: show(v) for n, v in values.items()} | self._params
         seeds, fold = setting.replicates[index]
-        values = setting.parameters() | dict(seeds)
-        fold_name = "all" if fold is None else str(fold)
+        values = self._last[1] | dict(seeds)
+        params = self._last[2] | {name: str(seed) for name, seed in seeds}
+        params["fold"] = "all" if fold is None else str(fold)
         name = label({name: values[name] for name in self._swept if name in values})
         if self._folds > 1:
             name += " refit" if fold is None else f" fold={fold}"
-        numbers = {name: _number(values.get(name)) for name in self._numbers}
+        # MLflow's comparison page plots whichever metric was logged first.
+        metrics = {n: v for n, v in trained.metrics.items() if n == self._metric} | trained.metrics
+        metrics |= {n: v for n in self._numbers if (v := _number(values.get(n))) is not None}
+        kind = "refit" if fold is None else "trial"
         return Run(
             key=trained.key,
             name=name.strip() or label({"alpha": values["alpha"], "epochs": values["epochs"]}),
-            params={n: show(v) for n, v in values.items()} | self._params | {"fold": fold_name},
-            tags=self._tags
-            | {KIND_TAG: "refit" if fold is None else "trial", OUTCOME_TAG: trained.outcome},
-            metrics={n: v for n, v in numbers.items() if v is not None} | trained.metrics,
+            params=params,
+            tags=self._tags | {KIND_TAG: kind, OUTCOME_TAG: trained.outcome},
+            metrics=metrics,
             curves=trained.curves,
             files=trained.files,
             start_ms=trained.start_ms,
