@@ -95,8 +95,8 @@ def _check_store(uri: str) -> None:
 
 def _connect(address: str) -> JobSubmissionClient:
     reach(address)
-    for logger in ("ray", "ray.dashboard.modules.dashboard_sdk"):
-        logging.getLogger(logger).setLevel(logging.CRITICAL)
+    for handler in logging.getLogger("ray").handlers:  # the client's loggers set their own levels
+        handler.setLevel(logging.CRITICAL)
     with _explained(address):
         try:
             client, theirs = jobs_client(address, _ANSWER_SECONDS)
@@ -139,12 +139,10 @@ def _bundle(
     settings = [f"--set={key}={json.dumps('../' + copy)}" for key, copy in copies.items()]
     archive = folder / "job.zip"
     with ZipFile(archive, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as bundle:
-        bundle.writestr(
-            f"job/{job.ARGUMENTS_FILE}", json.dumps(["run", grid, *arguments, *settings])
-        )
-        bundle.write(grid_file, f"job/{grid}")
+        bundle.writestr(job.ARGUMENTS_FILE, json.dumps(["run", grid, *arguments, *settings]))
+        bundle.write(grid_file, grid)
         for key, path in files.items():
-            with path.open("rb") as source, bundle.open(f"job/{copies[key]}", "w") as copy:
+            with path.open("rb") as source, bundle.open(copies[key], "w") as copy:
                 while chunk := source.read(2**20):
                     copy.write(chunk)
                     if archive.stat().st_size > MAX_UPLOAD_BYTES - 2**20:

@@ -23,7 +23,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_until(condition, seconds=90):
+def wait_until(condition, seconds=60):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -142,6 +142,7 @@ class Cluster:
     def kill_node(self, node):
         self.nodes.remove(node)
         kill_family(node)
+        node.stdin.close()
 
     def busy_workers(self, node):
         """Return the node's worker processes that are running one of our tasks."""
@@ -163,7 +164,7 @@ class Cluster:
                 ],
                 env=self._environment,
                 cwd=self.folder,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
