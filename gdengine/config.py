@@ -5,9 +5,10 @@ derived from the fields of `Config`.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
+from operator import attrgetter
 from typing import Any
 
 MAX_EPOCHS = 10_000_000
@@ -42,6 +43,16 @@ class Parameter:
         elif self.kind is not None and self._admits(value):
             return self.kind(value) + 0  # adding zero turns -0.0 into 0.0
         raise ValueError(f"must be {self.allowed}")
+
+    def is_canonical(self, value: Any) -> bool:
+        """Say if `parse` would accept `value` and leave it as it is."""
+        if type(value) is self.kind and self.kind in (int, float):
+            if max(self.low, -1e300) < value < min(self.high, 1e300):
+                return True
+        try:
+            return repr(self.parse(value)) == repr(value)
+        except ValueError:
+            return False
 
     def _admits(self, value: Any) -> bool:
         return (
@@ -185,3 +196,20 @@ class Config:
 
 
 PARAMETERS: dict[str, Parameter] = {f.name: f.metadata["parameter"] for f in fields(Config)}
+
+
+def check_all(configs: Iterable[Config]) -> list[Config]:
+    """Return `checked` of each config. A grid repeats few values, so each is parsed only once."""
+    if isinstance(configs, Config):
+        raise ValueError("configs is one Config, but must be a list of them: write [config].")
+    configs = list(configs)
+    if not all(isinstance(config, Config) for config in configs):
+        raise ValueError("configs must all be gdengine.Config objects.")
+    columns = zip(*map(attrgetter(*PARAMETERS), configs), strict=True)
+    for parameter, column in zip(PARAMETERS.values(), columns, strict=False):
+        distinct = dict(zip(map(id, column), column, strict=True))  # by identity, as True == 1
+        if not all(map(parameter.is_canonical, distinct.values())):
+            return [config.checked() for config in configs]
+    for config in {(config.loss, config.output): config for config in configs}.values():
+        config.checked()
+    return configs

@@ -1,0 +1,101 @@
+"""The matrix products of a layer, all on one register-blocked loop.
+
+Each takes `left` (m, k) and `right` (k, n). Either may hold scalars, which every lane shares; an
+`out` of scalars gets the sum over the lanes. An entry's k terms are always added in order, so the
+blocking never shows in a result.
+"""
+
+from collections.abc import Callable, Iterator
+
+from gdengine.kernels.activations import ACTIVATIONS
+from gdengine.kernels.optimizers import sgd
+from gdengine.kernels.vector import Code, Value, Variable, View, fma
+
+Entry = tuple[Value, Value, Value]  # row, column, value
+
+
+def forward(
+    code: Code,
+    m: Value,
+    n: Value,
+    k: Value,
+    left: View,
+    right: View,
+    out: View,
+    initial: View,
+    *,
+    activation: str,
+) -> None:
+    """out = activation(initial + left @ right)"""
+    for i, j, total in _product(code, m, n, k, left, right, lambda i, j: initial[i, j]):
+        out[i, j] = ACTIVATIONS[activation].forward(total)
+
+
+def backward(
+    code: Code,
+    m: Value,
+    n: Value,
+    k: Value,
+    left: View,
+    right: View,
+    out: View,
+    outputs: View,
+    *,
+    activation: str,
+) -> None:
+    """out = (left @ right) * the activation's slope where it gave `outputs`"""
+    for i, j, total in _product(code, m, n, k, left, right):
+        gradient = ACTIVATIONS[activation].backward(outputs[i, j], total)
+        out[i, j] = gradient.sum() if out.scalar else gradient
+
+
+def accumulate(
+    code: Code, m: Value, n: Value, k: Value, left: View, right: View, out: View
+) -> None:
+    """out += left @ right"""
+    for i, j, total in _product(code, m, n, k, left, right):
+        if out.scalar:
+            out[i, j] = code.load(out.address(i, j), code.element) + total.sum()
+        else:
+            out[i, j] += total
+
+
+def descend(
+    code: Code, m: Value, n: Value, k: Value, left: View, right: View, weights: View, rates: View
+) -> None:
+    """Take a step of plain descent with left @ right as the gradient, which is never stored."""
+    rule = sgd(rates)
+    for i, j, gradient in _product(code, m, n, k, left, right):
+        (weights[i, j],) = rule(weights[i, j], gradient)
+
+
+def _product(
+    code: Code,
+    m: Value,
+    n: Value,
+    k: Value,
+    left: View,
+    right: View,
+    initial: Callable[[Value, Value], Value] | None = None,
+) -> Iterator[Entry]:
+    """Loop over the entries of the product, computing a tile of them at a time in registers."""
+    # A quarter of the registers is left for the operands.
+    room = code.format.target.registers * 3 // 4 // code.format.registers_per_vector
+    for top, height in code.blocks(m, [size for size in (6, 4, 2, 1) if size <= room]):
+        widest = min(room // height, 8)
+        for first, width in code.blocks(
+            n, [widest, *(size for size in (4, 2, 1) if size < widest)]
+        ):
+            cells = [(i, j) for i in range(height) for j in range(width)]
+            if width > height:  # so that the fewer operands are the ones held in registers
+                cells.sort(key=lambda cell: cell[1])
+            totals = {
+                (i, j): Variable(initial(top + i, first + j) if initial else code.zero)
+                for i, j in cells
+            }
+            for term in code.range(k):
+                a, b = left.corner(top, term), right.corner(term, first)
+                for (i, j), total in totals.items():
+                    total.value = fma(a[i, 0], b[0, j], total.value)
+            for (i, j), total in totals.items():
+                yield top + i, first + j, total.value

@@ -1,0 +1,125 @@
+"""Programs: lists of calls to vector routines, which the Numba kernels run for each chunk of rows.
+
+A routine's positional arguments are known when it runs, so it is compiled once for all shapes.
+Its keyword arguments, and the kinds of the positional ones, are fixed when it is compiled.
+"""
+
+import functools
+from collections.abc import Callable, Hashable, Iterator
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from gdengine.kernels import machine_code
+from gdengine.kernels.records import CALL_WORDS, JOB
+from gdengine.kernels.vector import DOUBLE, INT64, POINTER, Code, Format, Value, View
+
+
+class Field(NamedTuple):
+    """An argument that is read from the job's record at each call, or that field's address."""
+
+    name: str
+    by_address: bool = False
+
+
+class Matrix(NamedTuple):
+    """An argument that is a matrix in the workspace. Distances count numbers, not bytes."""
+
+    start: int
+    down: int
+    across: int
+    scalar: bool = False  # its entries are single numbers, not vectors
+    fixed: bool = True  # `across` is the same for every network, so it is compiled in
+
+    @property
+    def transposed(self) -> "Matrix":
+        return Matrix(self.start, self.across, self.down, self.scalar, fixed=False)
+
+    def corner(self, row: int, column: int = 0) -> "Matrix":
+        """Return the part of the matrix that begins at an entry."""
+        return self._replace(start=self.start + row * self.down + column * self.across)
+
+    def of_scalars(self) -> "Matrix":
+        """Return the same rows, taken a number at a time."""
+        return Matrix(self.start, self.down, 1, scalar=True)
+
+    def of_vectors(self, lanes: int) -> "Matrix":
+        """Return the same rows, taken a vector at a time."""
+        return Matrix(self.start, self.down, lanes)
+
+
+Argument = int | Field | Matrix
+
+
+class Call(NamedTuple):
+    routine: Callable[..., None]
+    arguments: tuple[Argument, ...]
+    options: tuple[tuple[str, Hashable], ...]
+
+
+def call(routine: Callable[..., None], *arguments: Argument, **options: Hashable) -> Call:
+    return Call(routine, arguments, tuple(options.items()))
+
+
+def assemble(calls: list[Call], format: Format) -> NDArray[np.int64]:
+    """Compile what the calls need, and return them in the form that the kernels run."""
+    program = np.zeros((len(calls) + 1, CALL_WORDS), np.int64)
+    itemsize = format.itemsize
+    for row, each in zip(program, calls, strict=False):
+        words = [_address(each._replace(arguments=tuple(map(_kind, each.arguments))), format)]
+        for argument in each.arguments:
+            if isinstance(argument, Matrix):
+                words += [distance * itemsize for distance in argument[:3]]
+            elif not isinstance(argument, Field):
+                words.append(argument)
+        row[: len(words)] = words
+    return program
+
+
+def _kind(argument: Argument) -> Argument:
+    """Blank the parts of an argument that the routine reads when it runs."""
+    if isinstance(argument, Matrix):
+        return argument._replace(start=0, down=0, across=argument.across if argument.fixed else 0)
+    return argument if isinstance(argument, Field) else 0
+
+
+@functools.cache
+def _address(kind: Call, format: Format) -> int:
+    name = kind.routine.__name__
+    variant = repr((kind.routine.__module__, kind.arguments, kind.options, format))
+    return machine_code.load(name, variant, format.target, lambda: source(kind, format))
+
+
+def source(kind: Call, format: Format) -> str:
+    """Return the LLVM source of `void routine(call, job)`."""
+    module = ir.Module()
+    signature = ir.FunctionType(ir.VoidType(), [POINTER, POINTER])
+    function = ir.Function(module, signature, kind.routine.__name__)
+    function.attributes.add("nounwind")
+    entry, body = function.append_basic_block(), function.append_basic_block()
+    ir.IRBuilder(entry).branch(body)
+    code = Code(ir.IRBuilder(body), format)
+    row, job = (Value(code.builder, argument) for argument in function.args)
+    words = (code.load(code.offset(row, 8 * index), INT64) for index in count(1))
+    arguments = [_read(code, argument, words, job) for argument in kind.arguments]
+    kind.routine(code, *arguments, **dict(kind.options))
+    code.builder.ret_void()
+    return str(module)
+
+
+def _read(code: Code, kind: Argument, words: Iterator[Value], job: Value) -> Any:
+    if isinstance(kind, Field):
+        dtype, distance = JOB.fields[kind.name][:2]  # type: ignore[index]
+        address = code.offset(job, distance)
+        if kind.by_address:
+            return address
+        return code.load(address, DOUBLE if dtype.kind == "f" else INT64)
+    if isinstance(kind, Matrix):
+        workspace = code.pointer(_read(code, Field("workspace"), words, job))
+        start, down, across = next(words), next(words), next(words)
+        stride = kind.across * code.format.itemsize if kind.fixed else across
+        return View(code, code.offset(workspace, start), down, stride, kind.scalar)
+    return next(words)

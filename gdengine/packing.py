@@ -1,0 +1,135 @@
+"""Which runs train together, in what layout, and at roughly what cost."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gdengine.architecture import Widths, weight_count
+from gdengine.config import Config
+
+if TYPE_CHECKING:
+    from gdengine.kernels.layouts import Blueprint
+
+MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps beside the weights
+
+# A batch of at most this many rows is too short to fill vectors or to hide their latency.
+FEW_ROWS = 4
+# Runs share vectors while their weights, a vector each, take at most this many bytes.
+LANE_BYTES = 20_000
+LANE_BYTES_FEW_ROWS = 80_000
+# With few rows, this many vectors of runs train side by side while their weights take no more.
+INTERLEAVE = 4
+INTERLEAVE_BYTES = 40_000
+
+CYCLES_PER_SECOND = 3e9
+
+
+def pack_key(config: Config) -> Hashable:
+    """Return a value that is equal for configs that can share a pack."""
+    shuffled = config.shuffle and config.batch_size != "full"
+    return (
+        config.hidden,
+        config.activation if config.hidden else None,
+        config.output,
+        config.loss,
+        config.batch_size,
+        config.shuffle_seed if shuffled else None,
+        config.optimizer,
+        config.bias,
+        config.class_weight,
+        config.dtype,
+    )
+
+
+def pack_size(config: Config, inputs: int, outputs: int) -> int:
+    """Return how many trainings fill a pack."""
+    widths = (inputs, *config.hidden, outputs)
+    return max(1, _registers(widths, batch_rows(config, 2**62)) * _register_lanes(config.dtype))
+
+
+def pack_bytes(config: Config, inputs: int, outputs: int) -> int:
+    """Return roughly the memory that a pack works in, without the data and the curves."""
+    widths = (inputs, *config.hidden, outputs)
+    # The workspace, the cohort's copy, a round's copy of that, and the results.
+    copies = 3 * (2 + MOMENTS[config.optimizer]) + 2
+    numbers = copies * weight_count(widths) + 400 * sum(widths)
+    return numbers * pack_size(config, inputs, outputs) * np.dtype(config.dtype).itemsize
+
+
+def epoch_seconds(
+    config: Config, inputs: int, outputs: int, rows: int, validation_rows: int
+) -> float:
+    """Return roughly how long one epoch of one full pack takes, with its losses."""
+    widths = (inputs, *config.hidden, outputs)
+    batch = batch_rows(config, rows)
+    vectors = _registers(widths, batch) or 1 / _register_lanes(config.dtype)
+    weights = weight_count(widths)
+    backward = 2 * weights - inputs * widths[1]
+    update = weights * (10 if config.optimizer == "adam" else 2)
+    cycles = (
+        (2 * rows + validation_rows) * _forward_cycles(widths, config.activation)
+        + rows * 0.6 * backward
+        + -(-rows // batch) * update
+    )
+    return (cycles * vectors + -(-rows // batch) * 100 * len(widths)) / CYCLES_PER_SECOND
+
+
+def prediction_seconds(widths: Widths, activation: str, dtype: str, rows: int) -> float:
+    """Return roughly how long one network takes to predict."""
+    return rows * _forward_cycles(widths, activation) / _register_lanes(dtype) / CYCLES_PER_SECOND
+
+
+def batch_rows(config: Config, rows: int) -> int:
+    """Return the rows in a whole batch."""
+    return rows if isinstance(config.batch_size, str) else min(config.batch_size, rows)
+
+
+def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Blueprint":
+    """Choose the layout for `runs` trainings.
+
+    The network and the batch decide what lanes hold, which shows in the rounding. The number of
+    runs decides only whether vectors are interleaved, which doesn't.
+    """
+    from gdengine.kernels import target
+    from gdengine.kernels.layouts import Blueprint
+    from gdengine.kernels.vector import Format
+
+    registers = _registers(widths, batch)
+    used = registers if runs > _register_lanes(config.dtype) else 1
+    return Blueprint(
+        Format(target.host(), config.dtype, used or 1, runs_in_lanes=registers > 0),
+        widths,
+        activation=config.activation,
+        output=config.output,
+        loss=str(config.loss),
+        optimizer=config.optimizer,
+        moments=MOMENTS[config.optimizer],
+        bias=config.bias,
+        weighted=config.class_weight is not None,
+        few_rows=batch <= FEW_ROWS,
+    )
+
+
+def _registers(widths: Widths, batch: int) -> int:
+    """Return how many vector registers of runs make a pack, or 0 if a run trains alone."""
+    size = weight_count(widths) * _register_bytes()
+    if batch > FEW_ROWS:
+        return int(size <= LANE_BYTES)
+    return INTERLEAVE if size * INTERLEAVE <= INTERLEAVE_BYTES else int(size <= LANE_BYTES_FEW_ROWS)
+
+
+def _forward_cycles(widths: Widths, activation: str) -> float:
+    """Return the cycles that one vector takes through the network and the loss."""
+    unit = 8 if activation in ("sigmoid", "tanh") else 1
+    return 0.6 * weight_count(widths) + 2 * widths[0] + unit * sum(widths[1:-1]) + 10 * widths[-1]
+
+
+def _register_bytes() -> int:
+    from gdengine.kernels import target
+
+    return target.host().vector_bytes
+
+
+def _register_lanes(dtype: str) -> int:
+    return _register_bytes() // np.dtype(dtype).itemsize
