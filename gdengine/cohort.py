@@ -192,6 +192,7 @@ class Cohort:
         ends = self.curves[[training for training, _, _ in runs], epochs]
         points = epochs + np.isfinite(ends).all(axis=1)
         losses, val_losses = self.curves[:, :, 0], self.curves[:, :, 1]
+        states: dict[int, State] = {}  # the runs of one training share one
         columns = zip(
             runs,
             unflatten(weights, self.widths, self.config.bias),
@@ -203,10 +204,9 @@ class Cohort:
         ):
             unfinished = Outcome.PAUSED if epoch < config.epochs else Outcome.COMPLETED
             outcome = OUTCOMES.get(status, unfinished)
-            state = None
-            if keep_state or outcome is Outcome.PAUSED:
-                curve = self.curves[training, : epoch + 1]
-                state = State(config, examples.sizes, records[row, ...], curve, parameters[row])
+            if (keep_state or outcome is Outcome.PAUSED) and training not in states:
+                saved = records[row, ...], self.curves[training, : epoch + 1], parameters[row]
+                states[training] = State(config, examples.sizes, *saved)
             network = Network(layers, config.activation, config.output)
             yield (
                 place,
@@ -218,7 +218,7 @@ class Cohort:
                     epoch,
                     best,
                     None if status == DIVERGED else network,
-                    state,
+                    states.get(training),
                 ),
             )
 

@@ -46,9 +46,9 @@ class Parameter:
 
     def is_canonical(self, value: Any) -> bool:
         """Say if `parse` would accept `value` and leave it as it is."""
-        if type(value) is self.kind and self.kind in (int, float):
-            if max(self.low, -1e300) < value < min(self.high, 1e300):
-                return True
+        plain = self.kind in (int, float) and type(value) is self.kind
+        if plain and max(self.low, -1e300) < value < min(self.high, 1e300):
+            return True
         try:
             return repr(self.parse(value)) == repr(value)
         except ValueError:

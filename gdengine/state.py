@@ -1,6 +1,5 @@
 """A training between two epochs: all that it needs to go on."""
 
-import hashlib
 import io
 import json
 import zipfile
@@ -34,11 +33,6 @@ class State:
     def epoch(self) -> int:
         """The number of epochs behind it."""
         return len(self.curve) - 1
-
-    @property
-    def identity(self) -> tuple[int, bytes]:
-        """A value that is equal for copies of one state, so that their training is shared."""
-        return self.epoch, hashlib.sha256(self.parameters.tobytes()).digest()
 
     def check(self, config: Config, sizes: Sizes) -> None:
         """Raise ValueError unless `config` can continue this training on data of these sizes."""

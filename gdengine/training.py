@@ -71,7 +71,7 @@ def train(
             raise ValueError("patience watches val_loss, so it needs validation=(x, y).")
         if state:
             state.check(config, examples[config.dtype].sizes)
-        key = (_all_but_epochs(config), state and state.identity)
+        key = (_all_but_epochs(config), state)
         if key not in trainings:
             trainings[key] = training = Training(config, state, [])
             groups[packing.pack_key(config), state and state.epoch].append(training)
