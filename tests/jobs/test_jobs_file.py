@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from dataclasses import fields
 from datetime import UTC, datetime
 
 import jsonschema
@@ -11,9 +13,11 @@ from hypothesis import strategies as st
 
 from gdyaml.document import read
 from gdyaml.errors import InputError
+from jobs.firing import Firing, Status, Sweep
 from jobs.service import FollowedFile
 from jobs.spec import JobsSpec, read_jobs
 
+JOB_KEYS = list(JobsSpec.model_json_schema()["$defs"]["JobSpec"]["properties"])
 GOOD = """\
 timezone: Europe/Berlin
 jobs:
@@ -94,9 +98,11 @@ anything = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
     max_leaves=4,
 )
-fields = st.sampled_from(["*", "1", "*/7", "L", "LW", "5L", "1#5", "mon", "29", "2", "1-3", "0/0"])
-crons = st.lists(fields, min_size=5, max_size=5).map(" ".join)
-keys = st.sampled_from(list(JobsSpec.model_json_schema()["$defs"]["JobSpec"]["properties"]))
+cron_fields = st.sampled_from(
+    ["*", "1", "*/7", "L", "LW", "5L", "1#5", "mon", "29", "2", "1-3", "0/0"]
+)
+crons = st.lists(cron_fields, min_size=5, max_size=5).map(" ".join)
+keys = st.sampled_from(JOB_KEYS)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=200)
@@ -112,3 +118,12 @@ def test_any_file_gives_a_schedule_or_a_located_error(project, changes, cron, na
         assert str(error).startswith(f"{project.file}:")
     else:
         assert next(read_job.schedule.after(now)) > now
+
+
+def test_the_manual_has_a_valid_example_and_every_key_and_field(project, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "scheduling.md").read_text(encoding="utf-8")
+    example = manual.split("```yaml")[1].split("```")[0]
+    project.file.write_text(re.sub(r"grids/\w+", "a", example))
+    assert list(read_jobs(project.file)) == ["nightly", "weekly"]
+    names = [*JOB_KEYS, *Status, *(field.name for field in (*fields(Firing), *fields(Sweep)))]
+    assert [name for name in names if f"`{name}`" not in manual] == []
