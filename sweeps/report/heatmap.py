@@ -10,8 +10,8 @@ from sweeps.report.markup import section, shortened, svg, text_at
 from sweeps.report.scales import Floats, number
 from sweeps.report.study import Factor, Indices, Study
 
-_MOST_COLUMNS, _MOST_ROWS = 24, 16
-_LEFT, _TOP, _WIDTH, _ROW_HEIGHT = 130, 24, 760, 30
+_MOST_COLUMNS, _MOST_ROWS = 20, 16
+_LEFT, _TOP, _WIDTH, _ROW_HEIGHT = 150, 24, 760, 30
 _WIDEST_CELL = 110
 _CHARACTER_WIDTH = 7
 _SHADES = np.array([(12, 59, 124), (72, 143, 208), (236, 243, 251)])  # best to worst
@@ -27,7 +27,7 @@ def heatmap_section(study: Study, factors: list[Factor]) -> str:
         "winner is outlined. An empty cell has no result."
     )
     if study.diverged.any():
-        caption += " A red cross: every setting there diverged. A red corner: some did."
+        caption += " Red marks divergence: a cross if it left no score, otherwise a corner."
     return section(f"{across.name} and {down.name}", caption, _heatmap(study, across, down))
 
 
@@ -57,12 +57,13 @@ def _heatmap(study: Study, across: Factor, down: Factor) -> str:
         x, y = corner(cell_of[0])
         parts.append(f'<path class="chosen" d="M{x} {y}h{width}v{_ROW_HEIGHT}h-{width}z"/>')
     for row, name in enumerate(row_names):
-        parts.append(text_at(_LEFT - 8, corner(row * columns)[1] + 19, shortened(name, 19), "end"))
-    labels = [shortened(name, 19) for name in column_names]
+        parts.append(text_at(_LEFT - 8, corner(row * columns)[1] + 19, shortened(name, 20), "end"))
+    labels = [shortened(name.partition(" to ")[0], 19) for name in column_names]
     stride = -(-(max(map(len, labels)) + 1) * _CHARACTER_WIDTH // width)
     for column in range(0, columns, stride):
         parts.append(text_at(_LEFT + (column + 0.5) * width, bottom + 17, labels[column]))
-    parts.append(text_at(_LEFT + columns * width / 2, bottom + 38, across.name, "title"))
+    title = across.name if columns == len(across.levels) else f"{across.name}, from"
+    parts.append(text_at(_LEFT + columns * width / 2, bottom + 38, title, "title"))
     label = f"Heat map of {across.name} and {down.name}"
     return svg(_LEFT + _WIDTH + 40, bottom + 46, label, parts, "heat")
 

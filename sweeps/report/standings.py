@@ -8,7 +8,7 @@ from sweeps.report.scales import Scale, number
 from sweeps.report.study import NO_EFFECT, spelled
 
 _MOST_ROWS = 12
-_BAR_WIDTH = 160
+_BAR_WIDTH = 120
 
 
 def headline(board: Leaderboard) -> str:
@@ -16,17 +16,14 @@ def headline(board: Leaderboard) -> str:
     cards = []
     metric = board.metric
     if (winner := board.winner) and winner.score is not None:
-        spread = "" if winner.error is None else f" ± {number(winner.error, 2)}"
+        spread = "" if winner.error is None else f"± {number(winner.error, 2)}; "
         direction = "higher" if metric.higher_is_better else "lower"
-        cards += [
-            _card("Winner", shortened(winner.setting.label(board.axes), 300), "", "wide")
-            if board.axes
-            else "",
-            _card(metric.name, number(winner.score) + spread, f"{direction} is better"),
-        ]
+        if name := winner.setting.label(board.axes):
+            cards.append(_card("Winner", shortened(name, 300), "", "wide"))
+        cards.append(_card(metric.name, number(winner.score), f"{spread}{direction} is better"))
     test = f"test_{metric.name.partition('_')[2]}"
     if test in board.test_scores:
-        cards.append(_card(test, number(board.test_scores[test]), "unbiased: never used to choose"))
+        cards.append(_card(test, number(board.test_scores[test]), "the unbiased score"))
     if board.baseline is not None:
         cards.append(_card("Baseline", number(board.baseline), "ignoring the inputs"))
     notes = board.notes and f'<ul class="notes">{cells("li", board.notes)}</ul>'
@@ -37,7 +34,7 @@ def leaderboard_section(board: Leaderboard) -> str:
     entries = board.entries[:_MOST_ROWS]
     ends = [end for entry in entries if entry.complete for end in _interval(entry)]
     scale = Scale.around(ends or [0])
-    header = cells("th", ["Rank", *board.axes, board.metric.name, "Standard error", "", "Runs"])
+    header = cells("th", ["Rank", *board.axes, board.metric.name, "Std err", "", "Runs"])
     rows = [_row(board, rank, entry, scale) for rank, entry in enumerate(entries, start=1)]
     if board.baseline is not None:
         texts = ["baseline", *[""] * len(board.axes), number(board.baseline, 5), "", "", ""]
@@ -45,6 +42,8 @@ def leaderboard_section(board: Leaderboard) -> str:
     caption = "Settings by their mean over seeds and folds, with one standard error either side."
     if any(entry.tied for entry in entries):
         caption += " ~ marks those within noise of the winner."
+    if entries and entries[0].setting.replicates[-1].fold:
+        caption += " Settings are compared fold by fold, so bars can overlap where one is better."
     if len(board.entries) > len(entries):
         caption += f" These are the first {len(entries)} of {len(board.entries):,}."
     body = f'<table class="ranking"><tr>{header}</tr>{"".join(rows)}</table>'
@@ -62,7 +61,7 @@ def _row(board: Leaderboard, rank: int, entry: Entry, scale: Scale) -> str:
     values = entry.setting.values
     texts = [
         f"{'~ ' * entry.tied}{rank}",
-        *(shortened(spelled(values.get(name, NO_EFFECT), 6), 30) for name in board.axes),
+        *(shortened(spelled(values.get(name, NO_EFFECT), 5), 30) for name in board.axes),
         "" if entry.score is None else number(entry.score, 5),
         "" if entry.error is None else number(entry.error, 2),
     ]
