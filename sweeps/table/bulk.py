@@ -15,6 +15,7 @@ from sweeps.table.layout import Layout
 from sweeps.table.limits import MAX_CATEGORIES, check_size
 from sweeps.table.notation import Notation
 
+_BUFFER_BYTES = 4 << 20  # also the longest line; larger buffers cost memory and are no faster
 _CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")  # digits that a float would change
 _NUMBER_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
 _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
@@ -53,26 +54,34 @@ def read_csv(
     path: Path, delimiter: str, skip: int, layout: Layout, sample: Sequence[Sequence[str]]
 ) -> list[Cells]:
     """Read the rows after `skip` lines. The `sample` of them suggests how to fetch each column."""
+    notation = layout.notation
     names = [f"c{position}" for position in range(len(layout.names))]
-    scan = (
-        f"read_csv({_file(path)}, auto_detect = false, hive_partitioning = false, header = false, "
-        f"skip = {skip}, delim = {_literal(delimiter)}, quote = '\"', escape = '\"', "
-        f"compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', "
-        f"buffer_size = {8 << 20}, columns = {dict.fromkeys(names, 'VARCHAR')})"
-    )
-    seen = {name: {row[position] for row in sample} for position, name in enumerate(names)}
-    numbers = {
-        name: _number(name, layout.notation)
-        for name in names
-        if all(_is_plain_number(text, layout.notation) for text in seen[name])
-    }
+    seen = {name: [row[position] for row in sample] for position, name in enumerate(names)}
+    numeric = [n for n in names if all(_is_plain_number(text, notation) for text in seen[n][:200])]
+    texts = {name: set(seen[name]) for name in seen.keys() - numeric}
+
+    def scan(doubles: Sequence[str] = (), options: str = "") -> str:
+        types = dict.fromkeys(names, "VARCHAR") | dict.fromkeys(doubles, "DOUBLE")
+        return (
+            f"read_csv({_file(path)}, auto_detect = false, hive_partitioning = false, "
+            f"header = false, skip = {skip}, delim = {_literal(delimiter)}, quote = '\"', "
+            f"escape = '\"', compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', "
+            f"buffer_size = {_BUFFER_BYTES}, columns = {types}{options})"
+        )
+
     with _connection(layout.source) as connection:
-        texts = {name: seen[name] for name in names if name not in numbers}
-        columns = _fetch(connection, scan, numbers, texts)
-        if odd := {
-            name: seen[name] for name in numbers if np.isinf(np.asarray(columns[name])).any()
-        }:
-            columns |= _fetch(connection, scan, {}, odd)
+        try:
+            options = (
+                f", nullstr = [{_markers(notation)}], decimal_separator = '{notation.decimal}'"
+            )
+            numbers = {name: f"coalesce({name}, 'nan'::DOUBLE)" for name in numeric}
+            columns = _fetch(connection, scan(numeric, options), numbers, texts)
+        except (duckdb.ConversionException, duckdb.BinderException):
+            # Some cell is not a plain number. Find its column, to fetch that one as text.
+            numbers = {name: _number_or_infinity(name, notation) for name in numeric}
+            columns = _fetch(connection, scan(), numbers, texts)
+        if odd := [name for name in numeric if np.isinf(np.asarray(columns[name])).any()]:
+            columns |= _fetch(connection, scan(), {}, {name: set(seen[name]) for name in odd})
     return [columns[name] for name in names]
 
 
@@ -82,13 +91,16 @@ def _is_plain_number(text: str, notation: Notation) -> bool:
     return not _CODE.fullmatch(text)
 
 
-def _number(name: str, notation: Notation) -> str:
+def _markers(notation: Notation) -> str:
+    return ", ".join(map(_literal, ("", *notation.missing)))
+
+
+def _number_or_infinity(name: str, notation: Notation) -> str:
     """SQL for a cell's number: NaN if it is missing, and infinity if it needs a closer look."""
     text = name if notation.decimal == "." else f"replace(replace({name}, '.', 'x'), ',', '.')"
-    markers = ", ".join(map(_literal, ("", *notation.missing)))
     return (
         f"coalesce(try_cast({text} AS DOUBLE), CASE WHEN {name} IS NULL OR trim({name}) "
-        f"IN ({markers}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
+        f"IN ({_markers(notation)}) THEN 'nan'::DOUBLE ELSE 'inf'::DOUBLE END)"
     )
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gdyaml.errors import InputError
 from sweeps.table import remarks
 from sweeps.table.cells import Indices
+from sweeps.table.columns import Column
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
 from sweeps.table.features import FEATURES, Feature
 from sweeps.table.hashing import Hashes, row_hashes
@@ -24,6 +25,7 @@ from sweeps.table.sources import Source, open_source
 from sweeps.table.spec import DataSpec
 from sweeps.table.split import Split
 from sweeps.table.splitting import partition
+from sweeps.table.threads import each
 
 PREPROCESSING_VERSION = 1  # raise it when the same table and keys would give other arrays
 
@@ -190,10 +192,11 @@ class Dataset:
     def _encoding(self, fold: int | None, output: str) -> Encoding:
         rows, standardize = self._partition.training(fold), self._spec.standardized
         if fold not in self._features:
-            self._features[fold] = tuple(
-                FEATURES[column.kind].fit(column, rows, standardize)
-                for column in self._roles.features
-            )
+
+            def fit(column: Column) -> Feature:
+                return FEATURES[column.kind].fit(column, rows, standardize)
+
+            self._features[fold] = tuple(each(fit, self._roles.features, len(rows)))
         target: Classes | Quantities
         if self.classes:
             target = Classes.fit(self._roles.targets[0], output)

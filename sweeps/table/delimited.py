@@ -20,7 +20,7 @@ from typing import TextIO
 
 from gdyaml.errors import InputError
 from sweeps.table.cells import Table
-from sweeps.table.layout import Layout, Record, find_layout
+from sweeps.table.layout import Layout, Record, find_layout, refuse_doubtful_points
 from sweeps.table.limits import check_size
 from sweeps.table.spec import Reading
 
@@ -48,10 +48,13 @@ def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> T
     delimiter = reading.delimiter or _delimiter(lines)
     if whole:
         records = list(_records(path.name, lines, delimiter, reading))
-        return find_layout(path.name, records, reading, expected).table_of(records)
-
-    records = _leading(_records(path.name, lines, delimiter, reading), 2_000)
+    else:
+        records = _leading(_records(path.name, lines, delimiter, reading), 2_000)
     layout = find_layout(path.name, records, reading, expected)
+    if delimiter == ";" and reading.decimal is None:
+        refuse_doubtful_points(layout, records)
+    if whole:
+        return layout.table_of(records)
     check_size(path.name, int(len(lines) / share_read), len(layout.names))
     return _read_large(path, reading, delimiter, layout, records)
 
@@ -127,8 +130,8 @@ def _leading(records: Iterator[Record], count: int) -> list[Record]:
 
 def _delimiter(lines: list[str]) -> str:
     """The delimiter that cuts most lines into one number of fields, two or more."""
-    sample = [re.sub(r'"[^"]*"', "x", line) for line in lines[:200] if line.strip()]
-    sample = sample or [""]
+    unquoted = re.sub(r'"[^"]*"', "x", "".join(lines[:200]))
+    sample = [line for line in unquoted.splitlines() if line.strip()]
 
     def regularity(counts: Iterable[int]) -> int:
         return max((n for count, n in Counter(counts).items() if count), default=0)
@@ -137,5 +140,5 @@ def _delimiter(lines: list[str]) -> str:
     best = max(scores, key=scores.__getitem__)
     if 2 * scores[best] > len(sample):
         return best
-    aligned = regularity(len(line.split()) - 1 for line in sample if line)
+    aligned = regularity(len(line.split()) - 1 for line in sample)
     return _SPACES if 2 * aligned > len(sample) else best if scores[best] else ","

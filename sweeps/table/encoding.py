@@ -13,9 +13,11 @@ from gdyaml.errors import InputError
 from sweeps.table.cells import Floats, Indices, Table
 from sweeps.table.columns import Column
 from sweeps.table.features import FEATURES, Feature, moments
+from sweeps.table.notation import shown
+from sweeps.table.threads import each
 
 MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -105,22 +107,25 @@ class Encoding:
         """The network's inputs, (rows, width), for those `rows` of each feature's `values`."""
         inputs = np.empty((len(rows), self.width), dtype)
         step = max(_BLOCK_CELLS // self.width, 256)
-        for start in range(0, len(rows), step):
+
+        def fill(start: int) -> None:
             # Filling a small block by columns and then turning it keeps the writes in the cache.
             chosen = rows[start : start + step]
-            block = np.empty((self.width, len(chosen)), dtype)
+            block = np.empty((inputs.shape[1], len(chosen)), dtype)
             position = 0
-            for feature, column in zip(self.features, values, strict=True):
-                try:
-                    with np.errstate(over="raise"):
-                        feature.write(column[chosen], block[position : position + feature.width])
-                except FloatingPointError:
-                    raise InputError(
-                        f'Column "{feature.name}" has a value too far from those of the training '
-                        "rows to compute with. Correct the cell, or empty it."
-                    ) from None
-                position += feature.width
+            with np.errstate(over="raise"):
+                for feature, column in zip(self.features, values, strict=True):
+                    try:
+                        feature.write(column.take(chosen), block[position:][: feature.width])
+                    except FloatingPointError:
+                        raise InputError(
+                            f"Column {shown(feature.name)} has a value too far from those of the "
+                            "training rows to compute with. Correct the cell, or empty it."
+                        ) from None
+                    position += feature.width
             inputs[start : start + step] = block.T
+
+        each(fill, range(0, len(rows), step), len(rows))
         return inputs
 
     @cached_property
@@ -147,7 +152,7 @@ class Encoding:
 
         target = Classes if document["task"] == "classification" else Quantities
         return cls(
-            tuple(FEATURES[each["kind"]](**frozen(each)) for each in document["features"]),
+            tuple(FEATURES[item["kind"]](**frozen(item)) for item in document["features"]),
             target(**frozen(document["target"])),
             tuple(document["missing"]),
             tuple(document["columns"]),

@@ -46,7 +46,7 @@ class Number:
 
     @classmethod
     def fit(cls, column: Column, rows: Indices, standardize: bool) -> "Number":
-        values = column.values[rows]
+        values = column.values.take(rows)
         missing = np.isnan(values)
         if indicator := bool(missing.any()):
             values = values[~missing]

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from sweeps.table.cells import Floats
 from sweeps.table.columns import Column
 from sweeps.table.notation import label_key, label_number
+from sweeps.table.threads import each
 
 Hashes = NDArray[np.uint64]
-_BLOCK = 1 << 14  # rows hashed at a time, so that they stay in the cache
+_BLOCK = 1 << 15  # rows hashed at a time, so that they stay in the cache
 
 
 def mix(values: Hashes) -> Hashes:
@@ -33,13 +34,16 @@ def row_hashes(columns: Sequence[Column]) -> Hashes:
     """A hash of each row's named values, whatever the order of the columns or the other rows."""
     total = np.zeros(len(columns[0].values), np.uint64)
     salts = text_hashes(label_key(column.name) for column in columns)
-    for column, salt in zip(columns, salts, strict=True):
-        labels = _label_bits(column)
-        for start in range(0, len(total), _BLOCK):
+    labels = [_label_bits(column) for column in columns]
+
+    def fill(start: int) -> None:
+        for column, salt, label_bits in zip(columns, salts, labels, strict=True):
             values = column.values[start : start + _BLOCK]
-            bits = labels[values] if column.kind == "category" else _number_bits(values)
+            bits = label_bits[values] if column.kind == "category" else _number_bits(values)
             bits ^= salt
             total[start : start + _BLOCK] += mix(bits)
+
+    each(fill, range(0, len(total), _BLOCK), len(total))
     return total
 
 

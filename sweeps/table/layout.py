@@ -14,7 +14,7 @@ from sweeps.table.notation import Notation, counted, label_key, resembles_number
 from sweeps.table.spec import Reading
 
 _SAMPLE_ROWS = 200
-_SAMPLE_CELLS = 20_000
+_SAMPLE_CELLS = 5_000
 _FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -178,3 +178,16 @@ def _decimal_mark(sample: Sequence[Record]) -> str:
     matches = (_FRACTION.fullmatch(cell) for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))
     marks = Counter(match[1] for match in matches if match)
     return "," if marks[","] > marks["."] else "."
+
+
+def refuse_doubtful_points(layout: Layout, records: Iterable[Record]) -> None:
+    """Ask for the decimal mark if every point in a number could also group thousands."""
+    rows = islice(layout.rows(records), _SAMPLE_ROWS)
+    cells = [(line, field.strip()) for line, fields in rows for field in fields]
+    pointed = [(line, cell) for line, cell in cells if "." in cell and _FRACTION.fullmatch(cell)]
+    if pointed and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in pointed):
+        line, cell = pointed[0]
+        raise InputError(
+            f"{layout.source}, line {line}: the point in {cell} could mark decimals or thousands. "
+            'State the decimal mark with `decimal: ","` or `decimal: "."`.'
+        )

@@ -12,7 +12,9 @@ _THOUSANDS = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\s]\d{3})+(,\d*)?"),
 }
 _PLAIN_NUMBER = re.compile(r"([-+]?\d{1,99})(?:\.0*)?|[-+]?\d*\.\d+")
-_QUANTITY = re.compile(r"[^\w\s]{0,2} ?[-+]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?P<unit>\D{0,8})")
+_QUANTITY = re.compile(
+    r"(?P<sign>[^\w\s]{0,2}?) ?[-+]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?P<unit>\D{0,8})"
+)
 _ZERO_PADDED = re.compile(r"0\d+")
 
 
@@ -62,7 +64,7 @@ def _marker_key(text: str) -> str:
 def resembles_number(text: str, *, units: bool = False) -> bool:
     """Whether `text` is a number in some notation, or with `units` one such as 39.1 mm or $5."""
     match = _QUANTITY.fullmatch(text.strip())
-    return match is not None and (units or not match["unit"])
+    return match is not None and (units or not (match["sign"] or match["unit"]))
 
 
 def number_label(value: float) -> str:

@@ -85,7 +85,7 @@ def _read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> T
             )
         with CalamineWorkbook.from_path(path) as workbook:
             name = _sheet_name(path, workbook.sheet_names, reading.sheet)
-            sheet = workbook.get_sheet_by_name(name)
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
             check_size(path.name, sheet.height, sheet.width)
             rows = sheet.to_python()
     except (CalamineError, zipfile.BadZipFile) as error:

@@ -62,8 +62,8 @@ def column_notes(roles: Roles) -> Iterator[str]:
 def split_notes(roles: Roles, partition: Partition, hashes: Hashes, folds: int) -> Iterator[str]:
     if count := _straddling(hashes[partition.rows], partition.parts):
         yield (
-            f"{counted(count, 'held-out row')} duplicate a row on the other side of the split, "
-            "which can flatter the scores. Remove the copies, or keep them together with `group`."
+            f"Found {counted(count, 'held-out row')} with a duplicate across the split, which "
+            "can flatter the scores. Remove the copies, or keep them together with `group`."
         )
     if roles.task == "classification":
         target = roles.targets[0]

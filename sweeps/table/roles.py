@@ -11,7 +11,7 @@ from gdyaml.errors import InputError
 from sweeps.table.cells import Table, Text, position_name
 from sweeps.table.columns import Column, as_dates, as_labels, as_numbers, kind_of, parse
 from sweeps.table.limits import MAX_CATEGORIES, MAX_CLASSES
-from sweeps.table.notation import label_key, number_label, shown
+from sweeps.table.notation import label_key, number_label, resembles_number, shown
 from sweeps.table.sources import Source
 from sweeps.table.spec import DataSpec, Task
 
@@ -172,8 +172,13 @@ def _nearly_unique(distinct: int, rows: int) -> bool:
 def free_text(table: Table, name: str) -> str | None:
     """Why a column of text has too many values to one-hot encode, if it has."""
     cells = table.columns[name]
-    if not isinstance(cells, Text) or kind_of(table, name) != "category":
+    if not isinstance(cells, Text) or (kind := kind_of(table, name)) == "date":
         return None
+    if kind == "number":  # such as ticket numbers, of which some have letters
+        sample = cells.distinct[:1000]
+        wordy = sum(not resembles_number(text, units=True) for text in sample)
+        if wordy < max(_MIN_IDENTIFIERS, len(sample) / 10):
+            return None
     distinct = int(np.count_nonzero(cells.counts()))
     if distinct <= 10 * MAX_CATEGORIES:  # beyond that, merging spellings is slow and won't help
         column = as_labels(table, name, match_case=False)
