@@ -16,6 +16,7 @@ from gdyaml.wording import shown
 MAX_BYTES = 8_000_000
 MAX_VALUES = 500_000  # this and MAX_BYTES count an alias as all that it stands for
 MAX_DEPTH = 32
+_MAX_TAG_DIRECTIVES = 1_000  # libyaml compares each with all before it
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _SCALARS = re.compile(
@@ -69,6 +70,8 @@ def parse(text: str) -> tuple[Any, Place]:
     """Return the one document in `text` (None if it is empty) and its places."""
     if "\t" in text:
         text = _HARMLESS_TABS.sub(lambda match: match[0].replace("\t", " "), text)
+    if text.count("%TAG") > _MAX_TAG_DIRECTIVES:
+        raise ParseError(1, "has many %TAG directives, which mean nothing here. Remove them.")
     encoded = text.encode(errors="backslashreplace")
     try:
         return _Builder(encoded).document()

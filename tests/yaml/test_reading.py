@@ -114,6 +114,7 @@ def chain(first, link, length):
         pytest.param(chain("1", "[*, *, *, *, *, *, *, *]", 20), "values", id="aliases"),
         pytest.param(chain("x" * 100_000, "[*, *, *, *]", 6), "characters", id="long aliases"),
         pytest.param("a: [" + "1," * MAX_VALUES + "]", "values", id="values"),
+        pytest.param("".join(f"%TAG !a{n}! b\n" for n in range(2_000)), "%TAG", id="directives"),
         pytest.param("#" * (MAX_BYTES + 1), "bytes", id="size"),
     ],
 )
