@@ -13,7 +13,7 @@ _RUN_COLUMNS = (
 )
 _ENTRY_COLUMNS = ("run_uuid", "key", "value")
 _VALUE_COLUMNS = ("run_uuid", "timestamp", "is_nan", "step", "key", "value")
-_CURVE_COLUMNS = ("run_uuid", "timestamp", "is_nan", "key", "step", "value")
+_POINT_COLUMNS = ("run_uuid", "timestamp", "is_nan", "key", "step", "value")
 
 
 def artifact_uri(location: str, run_id: str) -> str:
@@ -56,8 +56,8 @@ def insert_runs(
         ((run_id, timestamp, False), run)
         for timestamp, (run_id, run) in enumerate(runs.items(), first_timestamp)
     ]
-    connection.insert("latest_metrics", _VALUE_COLUMNS, _latest(stamped))
-    connection.insert("metrics", _CURVE_COLUMNS, _curves(stamped))
+    connection.insert("latest_metrics", _POINT_COLUMNS, (_latest(*each) for each in stamped))
+    connection.insert("metrics", _POINT_COLUMNS, _curves(stamped))
     connection.insert("metrics", _VALUE_COLUMNS, (_values(*each) for each in stamped))
 
 
@@ -75,9 +75,9 @@ def _curves(stamped: list[tuple[tuple, Run]]) -> Iterator[Group]:
             yield Group((*shared, name), (curve.steps.tolist(), curve.values.tolist()))
 
 
-def _latest(stamped: list[tuple[tuple, Run]]) -> Iterator[Group]:
-    for shared, run in stamped:
-        yield _values(shared, run)
-        for name, (steps, values) in run.curves.items():
-            if len(steps):
-                yield Group((*shared, int(steps[-1])), ([name], [float(values[-1])]))
+def _latest(shared: tuple, run: Run) -> Group:
+    last = {name: (0, float(value)) for name, value in run.metrics.items()}
+    for name, (steps, values) in run.curves.items():
+        if len(steps):
+            last[name] = steps.item(-1), values.item(-1)
+    return Group(shared, (list(last), *zip(*last.values(), strict=True)))

@@ -4,6 +4,7 @@ MLflow takes seconds to import and replay its migrations, so it does that once p
 child process that runs this module, and the resulting statements are cached.
 """
 
+import gc
 import json
 import os
 import sqlite3
@@ -54,4 +55,6 @@ def _ask_mlflow() -> list[str]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_ask_mlflow()))
+    gc.disable()  # collecting, and tidying up at exit, would be a third of this process's time
+    print(json.dumps(_ask_mlflow()), flush=True)
+    os._exit(0)
