@@ -59,7 +59,7 @@ class Findings:
         refitted = self.stored.get(self.refit.keys[0]) if self.refit else None
         if self.refit and refitted and refitted.outcome != "diverged":
             return refitted.run_id, self.refit.replicates[0]
-        return self._best_run(self.ranked[0])
+        return self.ranked[0].best_run(self.sweep.metric)
 
     @cached_property
     def evaluation(self) -> Evaluation | None:
@@ -77,7 +77,7 @@ class Findings:
             runs = zip(_ids(winner), winner.setting.replicates, strict=True)
             by_fold = {fold: run_id for run_id, (_, fold) in reversed([*runs])}
         else:
-            run_id, (_, fold) = self._best_run(winner) or self.model_run
+            run_id, (_, fold) = winner.best_run(self.sweep.metric) or self.model_run
             by_fold = {fold: run_id}
         parts = [
             load_model(self.store, run_id).evaluate(dataset.rows_of("validation", fold))
@@ -131,7 +131,7 @@ class Findings:
     @property
     def comparison_link(self) -> str | None:
         """Compares the best run of each of the top settings."""
-        runs = [run[0] for run in map(self._best_run, self.ranked[:TOP]) if run]
+        runs = [run[0] for entry in self.ranked[:TOP] if (run := entry.best_run(self.sweep.metric))]
         return compare_link(self.store, runs) if len(runs) > 1 else None
 
     def report(self) -> str:
@@ -146,18 +146,6 @@ class Findings:
         if self.sweep.dataset.test_rows and self.evaluation:
             return {f"test_{name}": value for name, value in self.evaluation.scores.items()}
         return self.recorded_tests.get(self.model_run[0], {}) if self.model_run else {}
-
-    def _best_run(self, entry: Entry) -> tuple[str, Replicate] | None:
-        metric = self.sweep.metric
-        scored = [
-            (metric.cost(run.metrics[metric.name]), replicate, run.run_id)
-            for run, replicate in zip(entry.runs, entry.setting.replicates, strict=True)
-            if run and metric.name in run.metrics
-        ]
-        if not scored:
-            return None
-        _, replicate, run_id = min(scored)
-        return run_id, replicate
 
 
 def load_model(store: Store, run_id: str) -> Model:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sweeps.planning.settings import Setting
+from sweeps.planning.settings import Replicate, Setting
 from sweeps.tracking.store import Stored
 
 
@@ -47,6 +47,18 @@ class Entry:
     def error(self) -> float | None:
         """The standard error of the mean; None for fewer than two scores."""
         return math.sqrt(_variance_of_mean(self.scores)) if len(self.scores) > 1 else None
+
+    def best_run(self, metric: Metric) -> tuple[str, Replicate] | None:
+        """The id and replicate of the run with the best score, if any has one."""
+        scored = [
+            (metric.cost(run.metrics[metric.name]), replicate, run.run_id)
+            for run, replicate in zip(self.runs, self.setting.replicates, strict=True)
+            if run and metric.name in run.metrics
+        ]
+        if not scored:
+            return None
+        _, replicate, run_id = min(scored)
+        return run_id, replicate
 
 
 class Step(NamedTuple):

@@ -1,6 +1,7 @@
 """Read the `grid` section: each key is one value, a list of values or a range."""
 
 import math
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -127,6 +128,8 @@ def _parse(parameter: Parameter, value: Any, key: Key) -> Any:
         shown = "nothing" if value is None else repr(value)[:80]
         several = isinstance(value, str) and ("," in value or " " in value)
         hint = " Decimals take a point, and lists brackets: [0.1, 0.2]." if several else ""
+        if isinstance(value, str) and re.fullmatch(r"[\d.]+(e-?\d+)?", value):
+            hint = " Remove the quotes."
         raise InputError(f"got {shown}, but it {error}.{hint}", key=key) from None
 
 
