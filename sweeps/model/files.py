@@ -1,6 +1,7 @@
 """The weights file and the MLmodel file that each run stores."""
 
 import json
+import platform
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,16 +20,17 @@ WEIGHTS_PATH = "model/weights.safetensors"
 
 # It names no environment, so that MLflow has nothing to install. The signature has no inputs,
 # because MLflow would refuse whole numbers for decimals; it is there to declare the parameter.
-MLMODEL = b"""\
+MLMODEL = f"""\
 flavors:
   python_function:
     loader_module: sweeps.model.pyfunc
     data: weights.safetensors
+    python_version: {platform.python_version()}
 signature:
   inputs: null
   outputs: null
-  params: '[{"name": "probabilities", "type": "boolean", "default": false, "shape": null}]'
-"""
+  params: '[{{"name": "probabilities", "type": "boolean", "default": false, "shape": null}}]'
+""".encode()
 
 Tensors = Mapping[str, NDArray[Any]]
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdengine import Network
 from gdyaml.errors import InputError
 from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
-from sweeps.table.features import DAY, Category, Date, Number
+from sweeps.table.features import Category, Date, Number
 from sweeps.table.notation import SHORT_CODE, Notation, label_number
 
 try:
@@ -30,6 +31,7 @@ _UNITS = {
     "relu": "Relu",
     "softmax": "Softmax",
 }
+_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?"
 _SPACE = r"[\s\pZ]"
 _DOUBLE, _STRING, _INT64 = TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
 
@@ -62,6 +64,12 @@ class _Graph:
         self.nodes.append(helper.make_node(operator, names, [result], **attributes))
         return result
 
+    def split(self, texts: str, **attributes: Any) -> str:
+        """The pieces of `texts`, along a new last axis."""
+        pieces = self("StringSplit", texts, **attributes)
+        self.nodes[-1].output.append(self.fresh(f"{pieces}.counts"))
+        return pieces
+
     def column(self, name: str, element: int) -> str:
         """Declare an input of shape (rows,), and return it as (rows, 1)."""
         self.inputs.append(helper.make_tensor_value_info(name, element, ["rows"]))
@@ -80,6 +88,8 @@ def onnx_file(network: Network, encoding: Encoding) -> bytes:
     for feature in encoding.features:
         if isinstance(feature, Category):
             parts += _category(graph, feature, notation)
+        elif isinstance(feature, Date):
+            parts += _date(graph, feature, notation)
         else:
             parts += _number(graph, feature, notation)
     element = helper.np_dtype_to_tensor_dtype(network.layers[0].weight.dtype)
@@ -129,28 +139,60 @@ def _is_missing(graph: _Graph, values: str, markers: Sequence[float]) -> str:
 
 def _number(graph: _Graph, feature: Number, notation: Notation) -> list[str]:
     values = graph.column(feature.name, _DOUBLE)
-    missing = _is_missing(graph, values, notation.missing_numbers)
+    return _scaled(graph, feature, values, _is_missing(graph, values, notation.missing_numbers))
+
+
+def _scaled(graph: _Graph, feature: Number, values: str, missing: str) -> list[str]:
     filled = graph("Where", missing, feature.fill, values)
-    parts = [graph("Div", graph("Sub", filled, feature.offset), feature.scale)]
-    parts += [missing] * feature.indicator
-    if isinstance(feature, Date) and feature.weekdays:
-        days = graph("Cast", graph("Floor", graph("Div", filled, float(DAY))), to=_INT64)
-        for part, levels in [
-            (graph("Mod", graph("Add", days, 3), 7), feature.weekdays),
-            (_month(graph, days), feature.months),
-        ]:
-            parts.append(graph("And", graph("Equal", part, levels), graph("Not", missing)))
-    return parts
+    scaled = graph("Div", graph("Sub", filled, feature.offset), feature.scale)
+    return [scaled, *[missing] * feature.indicator]
 
 
-def _month(graph: _Graph, days: str) -> str:
-    """The month, from 1, of days since 1970: Neri and Schneider's calendar arithmetic."""
-    since_march_of_year_zero = graph("Add", days, 719_468)
-    quarter_days = graph("Add", graph("Mul", since_march_of_year_zero, 4), 3)
-    of_century = graph("Div", graph("Mod", quarter_days, 146_097), 4)
-    of_year = graph("Div", graph("Mod", graph("Add", graph("Mul", of_century, 4), 3), 1_461), 4)
-    since_march = graph("Div", graph("Add", graph("Mul", of_year, 5), 2), 153)
-    return graph("Add", graph("Mod", graph("Add", since_march, 2), 12), 1)
+def _date(graph: _Graph, feature: Date, notation: Notation) -> list[str]:
+    texts = graph.column(feature.name, _STRING)
+    missing = _matches(graph, texts, _missing_pattern(notation))
+    # Casting the word to a number fails the run, so that no other form of date is misread.
+    others = graph("Where", missing, _text("1970-01-01"), _text("not-an-ISO date"))
+    texts = graph("Where", graph("RegexFullMatch", texts, pattern=_ISO_DATE), texts, others)
+    for separator in "-T:Z":
+        texts = _spaced(graph, texts, separator)
+    words = graph.split(graph("StringConcat", texts, _text(" 0 0 0")))
+    year, month, day, hour, minute, second = (
+        graph("Cast", graph("Gather", words, index, axis=2), to=_INT64 if index < 5 else _DOUBLE)
+        for index in range(6)
+    )
+    days = _days_since_1970(graph, year, month, day)
+    minutes = graph("Add", graph("Mul", graph("Add", graph("Mul", days, 24), hour), 60), minute)
+    seconds = graph("Add", graph("Cast", graph("Mul", minutes, 60), to=_DOUBLE), second)
+    weekday = graph("Mod", graph("Add", days, 3), 7)
+    return _scaled(graph, feature, seconds, missing) + [
+        graph("And", graph("Equal", part, levels), graph("Not", missing))
+        for part, levels in [(weekday, feature.weekdays), (month, feature.months)]
+        if levels
+    ]
+
+
+def _spaced(graph: _Graph, texts: str, separator: str) -> str:
+    """`texts` with spaces for up to two separators. ONNX can split and join, but not replace."""
+    parts = graph.split(graph("StringConcat", texts, _text(separator * 2)), delimiter=separator)
+    joined, *rest = (graph("Gather", parts, index, axis=2) for index in range(3))
+    for part in rest:
+        joined = graph("StringConcat", graph("StringConcat", joined, _text(" ")), part)
+    return joined
+
+
+def _days_since_1970(graph: _Graph, year: str, month: str, day: str) -> str:
+    """Counts in years that start in March, so that a leap day is the last of its year."""
+    months = graph("Add", graph("Mul", year, 12), graph("Sub", month, 3))
+    years = graph("Div", months, 12)
+    days = graph("Div", graph("Add", graph("Mul", graph("Mod", months, 12), 153), 2), 5)
+    days = graph("Add", days, graph("Div", graph("Mul", years, 1_461), 4))
+    days = graph("Add", graph("Sub", days, graph("Div", years, 100)), graph("Div", years, 400))
+    return graph("Sub", graph("Add", days, day), 719_469)
+
+
+def _text(text: str) -> NDArray[Any]:
+    return np.array(text, object)
 
 
 def _category(graph: _Graph, feature: Category, notation: Notation) -> list[str]:
@@ -163,17 +205,20 @@ def _category(graph: _Graph, feature: Category, notation: Notation) -> list[str]
     patterns = [
         _pattern(label.removesuffix("."), feature.match_case) + r"\.?" for label in feature.labels
     ]
-    if feature.indicator:
-        markers = ("", *notation.missing)
-        patterns.append("|".join(_pattern(text, len(text) <= SHORT_CODE) for text in markers))
-    return [
-        graph("RegexFullMatch", values, pattern=f"{_SPACE}*(?:{pattern}){_SPACE}*")
-        for pattern in patterns
-    ]
+    patterns += [_missing_pattern(notation)] * feature.indicator
+    return [_matches(graph, values, pattern) for pattern in patterns]
+
+
+def _matches(graph: _Graph, texts: str, pattern: str) -> str:
+    """ONNX has no operator that trims text, but its regular expressions can allow for spaces."""
+    return graph("RegexFullMatch", texts, pattern=f"{_SPACE}*(?:{pattern}){_SPACE}*")
+
+
+def _missing_pattern(notation: Notation) -> str:
+    return "|".join(_pattern(text, len(text) <= SHORT_CODE) for text in ("", *notation.missing))
 
 
 def _pattern(text: str, match_case: bool) -> str:
-    """ONNX has no operator that trims text, but its regular expressions can allow for spaces."""
     words = f"{_SPACE}+".join(re.escape(word) for word in text.split())
     return words if match_case else f"(?i:{words})"
 

@@ -72,15 +72,15 @@ def _read(path: Path, reading: Reading, encoding: Encoding) -> Table:
             needed(table, feature.name)
         return table
 
+    plain = Reading(missing=reading.missing, decimal=reading.decimal, date_order=reading.date_order)
+    others = [plain] if encoding.header else [plain, reading.model_copy(update={"header": False})]
     try:
         return read(reading)
     except InputError:
-        plain = Reading(
-            **{key: getattr(reading, key) for key in ("missing", "decimal", "date_order")}
-        )
-        if any(getattr(reading, key) != value for key, value in plain):
-            with suppress(InputError):
-                return read(plain)
+        for other in others:
+            if any(getattr(reading, key) != getattr(other, key) for key in Reading.model_fields):
+                with suppress(InputError):
+                    return read(other)
         raise
 
 

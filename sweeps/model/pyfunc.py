@@ -59,7 +59,7 @@ class Predictor:
 
 def _frame(data: Any) -> pd.DataFrame:
     if isinstance(data, Mapping):
-        data = {name: np.atleast_1d(values) for name, values in data.items()}
+        data = {name: _listed(values) for name, values in data.items()}
     elif isinstance(data, np.ndarray) and data.ndim == 1:
         data = data.tolist()
     try:
@@ -69,6 +69,14 @@ def _frame(data: Any) -> pd.DataFrame:
     if frame.columns.empty:
         raise InputError(f"{_SOURCE} has no columns.")
     return frame
+
+
+def _listed(values: Any) -> Any:
+    """The server makes a column of `instances` that has a null into an array of 0-d arrays."""
+    values = np.atleast_1d(values if isinstance(values, np.ndarray) else pd.Series(values))
+    if values.dtype != object:
+        return values
+    return [cell[()] if isinstance(cell, np.ndarray) else cell for cell in values]
 
 
 def _cells(column: pd.Series) -> Cells:

@@ -111,7 +111,8 @@ def find_layout(
     if reading.decimal is None:
         notation = notation_of(reading, _decimal_mark(rest if header else sample))
         notes += ["Read commas as decimal marks."] * (notation.decimal == ",")
-    return Layout(source, names, header, indices[titles] + header, notation, tuple(notes))
+    start = indices[titles] + 1 if header else 0
+    return Layout(source, names, header, start, notation, tuple(notes))
 
 
 def _fits(record: Record, width: int) -> bool:
@@ -162,14 +163,11 @@ def _is_numeric(text: str) -> bool:
     return resembles_number(text) or Notation().number(text) is not None
 
 
-def _count_up(texts: Sequence[str]) -> bool:
-    """Whether these are 0, 1, 2, ... or successive years, which may well be column names."""
-    start = int(texts[0]) if re.fullmatch(r"0|(19|20)\d\d", texts[0]) else None
-    return (
-        start is not None
-        and len(texts) > 2
-        and texts == [str(start + step) for step in range(len(texts))]
-    )
+def _count_up(texts: list[str]) -> bool:
+    """Whether these number the columns, or are successive years: both may well be names."""
+    if not re.fullmatch(r"0|1|(19|20)\d\d", texts[0]) or len(texts) < (5 if texts[0] == "1" else 3):
+        return False
+    return texts == [str(int(texts[0]) + step) for step in range(len(texts))]
 
 
 def _decimal_mark(sample: Sequence[Record]) -> str:

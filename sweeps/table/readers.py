@@ -10,9 +10,8 @@ import numpy as np
 from gdyaml.errors import InputError
 from sweeps.table.cells import Cells, Table, cells_of, column_names
 from sweeps.table.delimited import read_delimited
-from sweeps.table.layout import Record, find_layout, notation_of
-from sweeps.table.limits import MAX_WORKBOOK_BYTES, check_size
-from sweeps.table.notation import number_label, shown
+from sweeps.table.layout import notation_of
+from sweeps.table.limits import check_size
 from sweeps.table.spec import Reading
 
 
@@ -73,49 +72,9 @@ def _table(path: Path, reading: Reading, names: list[str], columns: list[Cells])
 
 
 def _read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    from sweeps.table.workbook import read_workbook
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_WORKBOOK_BYTES:
-            raise InputError(
-                f"{path.name} unpacks to {size:,} bytes, and the limit for a workbook is "
-                f"{MAX_WORKBOOK_BYTES:,}. Save the sheet as CSV."
-            )
-        with CalamineWorkbook.from_path(path) as workbook:
-            name = _sheet_name(path, workbook.sheet_names, reading.sheet)
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            check_size(path.name, sheet.height, sheet.width)
-            rows = sheet.to_python()
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{path.name} is not an xlsx workbook, or has a password ({error}). Save it again."
-        ) from None
-
-    def text(cell: object) -> str:
-        if isinstance(cell, float):
-            return number_label(cell).replace(".", reading.decimal or ".")
-        return str(cell)
-
-    records = [
-        Record(line, [text(cell) for cell in row])
-        for line, row in enumerate(rows, (sheet.start or (0, 0))[0] + 1)
-        if line > (reading.skip_rows or 0)
-    ]
-    return find_layout(path.name, records, reading, expected).table_of(records)
-
-
-def _sheet_name(path: Path, names: list[str], wanted: str | int | None) -> str:
-    if wanted is None and len(names) == 1:
-        return names[0]
-    if isinstance(wanted, int) and -len(names) <= wanted < len(names):
-        return names[wanted]
-    if str(wanted) in names:
-        return str(wanted)
-    raise InputError(
-        f"{path.name} has the sheets {', '.join(map(shown, names))}. Name one with `sheet`."
-    )
+    return read_workbook(path, reading, expected)
 
 
 def _refuse(path: Path, reading: Reading, expected: Collection[str]) -> Table:

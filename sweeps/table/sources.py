@@ -1,5 +1,6 @@
 """The three places that a grid's table can come from: a file, scikit-learn or the grid itself."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -23,8 +24,9 @@ class Source(NamedTuple):
 
 def open_source(spec: DataSpec, folder: Path) -> Source:
     if spec.path is not None:
-        expected = [name for name in spec.target if isinstance(name, str)]
-        return Source(read_table(folder / Path(spec.path).expanduser(), spec, expected))
+        # A target such as 2024 is far more likely a name than a position.
+        expected = [str(name) for name in spec.target if isinstance(name, str) or name >= 1900]
+        return Source(read_table(folder / os.path.expanduser(spec.path), spec, expected))
     if spec.dataset is not None:
         return _bundled(spec, spec.dataset)
     inputs, targets = np.array(spec.inputs), np.array(spec.targets)
