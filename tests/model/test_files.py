@@ -1,0 +1,89 @@
+"""The weights file."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from gdyaml.errors import InputError
+from sweeps.model.export import export
+from sweeps.model.files import model_files, read_layers
+from sweeps.model.model import Model
+from tests.model.support import fit
+from tests.table.support import PENGUINS, write
+
+PATH = Path("m.safetensors")
+
+
+@pytest.fixture
+def model():
+    model, _ = fit(PENGUINS, "species")
+    export(model, PATH)
+    return model
+
+
+def description():
+    with safe_open(PATH, "numpy") as file:
+        return json.loads(file.metadata()["gdsweep"])
+
+
+def test_the_stock_library_reads_weights_and_description(model):
+    shapes = {name: tensor.shape for name, tensor in load_file(PATH).items()}
+    assert shapes == {
+        "layers.0.weight": (6, 15),
+        "layers.0.bias": (6,),
+        "layers.1.weight": (3, 6),
+        "layers.1.bias": (3,),
+    }
+    assert description()["encoding"]["target"]["labels"] == ["Adelie", "Chinstrap", "Gentoo"]
+    assert Model.load(PATH).encoding == model.encoding
+    assert_array_equal(read_layers(PATH)[1].weight, model.network.layers[1].weight)
+
+
+def test_no_model_file_gives_mlflow_anything_to_install_or_unpickle(model):
+    files = model_files(model.network, model.encoding)
+    assert set(files) == {"model/weights.safetensors", "model/MLmodel"}
+    assert not any(word in files["model/MLmodel"] for word in (b"env", b"gdsweep", b"pickle"))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"format": 2}, "format 2.*Upgrade"),
+        ({"activation": "swish"}, "sweep export"),
+        ({"encoding": {"task": "regression"}}, "sweep export"),
+    ],
+)
+def test_a_description_that_we_cannot_follow_is_refused(model, change, words):
+    save_file(load_file(PATH), "other.safetensors", {"gdsweep": json.dumps(description() | change)})
+    with pytest.raises(InputError, match=words):
+        Model.load(Path("other.safetensors"))
+
+
+def test_weights_from_another_program_are_layers_but_not_a_model():
+    save_file({"layers.0.weight": np.eye(2)}, PATH)
+    [layer] = read_layers(PATH)
+    assert layer.bias is None and layer.weight.tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(InputError, match="sweep export"):
+        Model.load(PATH)
+    save_file({"layers.0.weight": np.eye(2), "layers.1.weight": np.eye(3)}, PATH)
+    with pytest.raises(InputError, match=r"layers\.1"):
+        read_layers(PATH)
+
+
+@pytest.mark.parametrize("name", ["cut.safetensors", "cut.onnx"])
+def test_a_damaged_or_absent_file_is_refused(model, name):
+    with pytest.raises(InputError, match="No such file"):
+        Model.load(Path(name))
+    export(model, Path(name))
+    with pytest.raises(InputError, match=name):
+        Model.load(write(Path(name).read_bytes()[:-40], name))
+
+
+def test_an_unknown_suffix_is_refused(model):
+    with pytest.raises(InputError, match=r"\.onnx"):
+        export(model, Path("m.pkl"))

@@ -1,0 +1,98 @@
+"""The grid file that `sweep init` writes."""
+
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+from gdyaml.errors import InputError
+from sweeps.grid.spec import read_grid
+from sweeps.starter import write_starter
+from sweeps.sweep import open_sweep
+from sweeps.table.dataset import load
+from tests.sweeps.support import sweep, sweep_json
+from tests.table.support import PENGUINS, columns_text, noise, write
+
+X = noise(60)
+
+
+def starter(content, target="y", task=None, **settings):
+    path = write_starter(write(content), [target], None, task, settings)
+    open_sweep(read_grid(path))
+    return YAML(typ="safe").load(path)
+
+
+def test_init_then_run_gives_a_good_model():
+    shutil.copy(PENGUINS, "birds.csv")
+    sweep("init", "birds.csv", "--target", "species")
+    summary = sweep_json("run", "birds.yaml", "--no-ray")
+    assert summary["failed"] == 0 and summary["test_score"] < 0.1  # guessing scores 1.05
+
+
+def test_it_never_overwrites():
+    write("mine", "penguins.yaml")
+    with pytest.raises(InputError, match="exists"):
+        write_starter(PENGUINS, ["species"], None, None)
+    assert Path("penguins.yaml").read_text() == "mine"
+
+
+def test_the_table_is_found_from_another_folder():
+    Path("grids").mkdir()
+    table = write(columns_text(x=X, y=noise(60, 1)), "~ my: table.csv")
+    for output in ("grids/g.yaml", "g.yaml"):
+        grid = read_grid(write_starter(table, ["-1"], Path(output), None))
+        assert load(grid.spec.data, grid.folder).rows == 60
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["on", "null", "2024", "1e3", "a: b # c", "=1+1", "*x", '"q\\', "größe 📏", "\x7f\u200d"],
+)
+def test_any_column_name_survives(name):
+    with open("table.csv", "w", encoding="utf-8", newline="") as file:
+        rows = ((f"t{n}", x, x / 3) for n, x in enumerate(X))
+        csv.writer(file).writerows([(f"[{name}]", "x", name), *rows])
+    data = starter(Path("table.csv").read_bytes(), name)["data"]
+    assert (data["target"], data["drop"]) == (name, [f"[{name}]"])
+
+
+def test_ids_and_free_text_are_dropped():
+    tickets = [f"PC {n} B" if n % 3 == 0 else 1000 + n for n in range(60)]
+    content = columns_text(name=[f"n{n}" for n in range(60)], ticket=tickets, x=X, y="ab" * 30)
+    assert starter(content)["data"]["drop"] == ["name", "ticket"]
+
+
+def test_codes_become_classes_with_a_comment():
+    assert starter(columns_text(x=X, y=[1, 2, 3] * 20))["data"]["task"] == "classification"
+    assert "CHECK" in Path("table.yaml").read_text()
+
+
+def test_other_whole_numbers_need_a_task():
+    content = columns_text(x=X, y=[10, 25, 70] * 20)
+    with pytest.raises(InputError, match="task"):
+        starter(content)
+    assert not Path("table.yaml").exists()
+    assert starter(content, task="regression")["data"]["task"] == "regression"
+
+
+def test_given_keys_are_used_and_written():
+    content = columns_text(größe=X, y=noise(60, 1)).encode("cp1252")
+    with pytest.raises(InputError, match=r"`encoding`.*--set"):
+        starter(content)
+    with pytest.raises(InputError, match=r"data\.encodng"):
+        starter(content, encodng="cp1252")
+    assert starter(content, encoding="cp1252")["data"]["encoding"] == "cp1252"
+
+
+@pytest.mark.parametrize(
+    ("rows", "split"), [(4, {"folds"}), (500, {"folds", "test"}), (400_000, {"validation", "test"})]
+)
+def test_the_plan_follows_the_size_of_the_table(rows, split):
+    values = np.random.default_rng(0).normal(size=(rows, 11))
+    np.savez("t.npz", x=values[:, 1:], y=values[:, 0])
+    path = write_starter(Path("t.npz"), ["y"], None, None)
+    assert YAML(typ="safe").load(path)["data"].keys() - {"path", "target"} == split
+    assert (sweep_json("plan", path)["planned"] <= 32) == (rows > 100_000)
