@@ -18,6 +18,7 @@ from sweeps.execution import ray_internals
 from sweeps.execution.addresses import TOKEN_REMEDY, reach
 from sweeps.execution.cores import local_cores
 from sweeps.execution.placement import Placement
+from sweeps.execution.process_group import ProcessGroup
 from sweeps.execution.ray_pool import RayPool
 from sweeps.execution.shipping import copy_code
 
@@ -31,23 +32,24 @@ def connect(placement: Placement) -> Iterator[RayPool]:
             "Use that command, or the head's HOST:6379 from a node of the cluster."
         )
     with ExitStack() as exits:
+        own_processes = None
         if not ray.is_initialized():
             if placement.address in (None, "local"):
-                _start_local(exits, placement.workers)
+                own_processes = _start_local(exits, placement.workers)
             else:
                 _join(exits, placement.address)
-        pool = RayPool(placement.workers)
+        pool = RayPool(placement.workers, own_processes)
         exits.callback(pool.cancel)
         yield pool
 
 
-def _start_local(exits: ExitStack, workers: int | None) -> None:
+def _start_local(exits: ExitStack, workers: int | None) -> ProcessGroup:
     try:
         with _signals_deferred():
-            exits.enter_context(ray_internals.local_ray(workers or local_cores()))
+            return exits.enter_context(ray_internals.local_ray(workers or local_cores()))
     except (OSError, RuntimeError, ValueError, RayError) as error:
         raise ServiceError(
-            f"Ray didn't start on this machine: {_first_line(error)} "
+            f"Ray didn't start on this machine: {_sentence(error)} "
             "Check that there is free memory and space for temporary files, or use --no-ray."
         ) from error
 
@@ -72,7 +74,7 @@ def _join(exits: ExitStack, address: str) -> None:
                 "Run this on one of its nodes, or use its Jobs API: --address http://HOST:8265."
             ) from None
         except (RuntimeError, RayError) as error:
-            raise ServiceError(f"Couldn't join Ray at {address}: {_first_line(error)}") from None
+            raise ServiceError(f"Couldn't join Ray at {address}: {_sentence(error)}") from None
 
 
 def _check_head(address: str) -> None:
@@ -86,7 +88,7 @@ def _check_head(address: str) -> None:
             "changed, and the Jobs API is written with its scheme: http://HOST:8265."
         ) from None
     ours = ray.__version__, platform.python_version()
-    if theirs != ours:
+    if theirs[0] != ours[0] or theirs[1].split(".")[:2] != ours[1].split(".")[:2]:
         raise ServiceError(
             f"The cluster at {address} runs Ray {theirs[0]} on Python {theirs[1]}, and this "
             f"command Ray {ours[0]} on Python {ours[1]}. They must match: run it in the cluster's "
@@ -112,5 +114,5 @@ def _signals_deferred() -> Iterator[None]:
             signal.raise_signal(held[0])
 
 
-def _first_line(error: Exception) -> str:
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".") + "."
+def _sentence(error: Exception) -> str:
+    return (" ".join(str(error).split())[:300] or type(error).__name__).rstrip(".") + "."

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HELD_SPLIT_BYTES = 2**30  # past this in all, splits are worked through one after another
 
-_RESULT_SECONDS = 1e-4  # to draw one run's weights, score it and make its files
+_RESULT_SECONDS = 2e-4  # to draw one run's weights, score it and make its files
 _WEIGHT_SECONDS = 1e-8  # the same, for each of its weights
 _POINT_SECONDS = 2e-7  # and for each epoch of its curves
 

@@ -4,7 +4,7 @@ import math
 import pickle
 import time
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from sweeps.execution.packs import Pack, make_packs
 from sweeps.execution.placement import Placement
 from sweeps.execution.pool import InlinePool, Lost, Pool
 from sweeps.execution.states import States
-from sweeps.execution.task import Order, Reply, Task
+from sweeps.execution.task import Order, Reply, Task, config_values
 from sweeps.trials import Failure, Trained, Trial
 
 if TYPE_CHECKING:
@@ -63,8 +63,8 @@ class Executor:
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         session, self._session = self._session, None
         with self._exits:
-            if session is not None and kind is None:
-                session.states.tidy()
+            if session is not None:
+                session.close(cleanly=kind is None)
 
     def start(self) -> None:
         """Start or reach Ray, unless that is done. Local workers go on loading afterwards."""
@@ -118,6 +118,13 @@ class _Session:
             self.splits[key] = self.pool.share(self._dataset.split(*key))
         return self.splits[key]
 
+    def close(self, *, cleanly: bool) -> None:
+        # A later Ray in this process reuses object ids, and a stale handle would free its object.
+        self.weights = None
+        self.splits.clear()
+        if cleanly:
+            self.states.tidy()
+
 
 class _Batch:
     """One call of `run`: keeps the pool's window full, and takes in what comes back."""
@@ -143,7 +150,7 @@ class _Batch:
         self._users = Counter(pack.family.split for pack in packs)
         self._backlog = Backlog(packs)
         self._seconds = self._seconds_left = sum(pack.seconds for pack in packs)
-        self.running: dict[Hashable, list[Pack]] = {}
+        self.running: dict[int, list[Pack]] = {}
 
     def dispatch(self) -> None:
         pool = self._session.pool
@@ -152,13 +159,13 @@ class _Batch:
             packs = self._backlog.take(cores)
             self.running[self._submit(packs)] = packs
 
-    def _submit(self, packs: list[Pack]) -> Hashable:
+    def _submit(self, packs: list[Pack]) -> int:
         session = self._session
         splits = list(dict.fromkeys(pack.family.split for pack in packs))
         orders = [
             Order(
                 keys=[trial.key for trial in pack.trials],
-                configs=[trial.config for trial in pack.trials],
+                configs=[config_values(trial.config) for trial in pack.trials],
                 saved=session.states.find(pack.trials),
                 split=splits.index(pack.family.split),
                 start_ms=pack.start_ms,

@@ -1,7 +1,7 @@
 """What the executor needs from whatever runs its tasks."""
 
 from collections import deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple, Protocol
 
@@ -24,13 +24,13 @@ class Pool(Protocol):
     def share(self, value: Any) -> Any:
         """Return a handle that passes `value` to any number of tasks, until it is dropped."""
 
-    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> Hashable:
+    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> int:
         """Start `perform(task, *shared)`, which needs `memory` bytes, and return its ticket.
 
         Infinite memory is all that a node has. A task is never retried.
         """
 
-    def collect(self, timeout: float) -> list[tuple[Hashable, bytes | Lost]]:
+    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
         """Return the tasks that have ended, after waiting up to `timeout` seconds for one."""
 
     def cancel(self) -> None:
@@ -53,11 +53,11 @@ class InlinePool:
     def share(self, value: Any) -> Any:
         return value
 
-    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> Hashable:
+    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> int:
         self._tasks.append((ticket := next(self._tickets), task, shared))
         return ticket
 
-    def collect(self, timeout: float) -> list[tuple[Hashable, bytes | Lost]]:
+    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
         ticket, task, shared = self._tasks.popleft()
         return [(ticket, perform(task, *shared))]
 

@@ -58,8 +58,12 @@ class ProcessGroup:
         self._children.append(child)
         return child
 
-    def kill(self) -> None:
-        """Kill every member, and return once they are gone."""
+    def is_whole(self) -> bool:
+        """Return whether every process that `spawn` started still runs."""
+        return all(child.poll() is None for child in self._children)
+
+    def close(self) -> None:
+        """Kill every member, and once they are gone remove the folder."""
         members = []
         for child in self._children:
             with suppress(psutil.Error):
@@ -69,14 +73,9 @@ class ProcessGroup:
                 os.killpg(self._children[0].pid, signal.SIGKILL)
         for child in self._children:
             child.wait()
-        self._children.clear()
         deadline = time.monotonic() + _EXIT_SECONDS
         while any(map(_alive, members)) and time.monotonic() < deadline:
             time.sleep(0.002)
-
-    def close(self) -> None:
-        """Kill every member and remove the folder."""
-        self.kill()
         shutil.rmtree(self.folder, ignore_errors=True)
         self._janitor.kill()
         self._janitor.wait()

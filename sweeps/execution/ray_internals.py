@@ -69,7 +69,7 @@ _REQUEST_SECONDS = 120
 
 
 @contextmanager
-def local_ray(cores: int | None) -> Iterator[None]:
+def local_ray(cores: int) -> Iterator[ProcessGroup]:
     """Run a private Ray on loopback: a control store, a raylet, and a worker for each core.
 
     The API server never starts. It is the process that asks cloud metadata services where it
@@ -116,7 +116,7 @@ def local_ray(cores: int | None) -> Iterator[None]:
                 _system_config=dict(_LOCAL_CONFIG),
                 _skip_env_hook=True,  # under `uv run` it would upload the working folder
             )
-        yield
+        yield group
 
 
 def serve_as_worker() -> None:

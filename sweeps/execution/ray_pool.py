@@ -1,8 +1,10 @@
 """Runs tasks on the Ray that this process is connected to."""
 
 import math
+import sys
 import time
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import ray
@@ -10,6 +12,7 @@ from ray import exceptions
 
 from gdyaml.errors import ServiceError
 from sweeps.execution.pool import Lost
+from sweeps.execution.process_group import ProcessGroup
 
 _SURVEY_SECONDS = 1
 _NOTABLE_BYTES = 2**28  # a task that needs less reserves no memory
@@ -22,7 +25,9 @@ _LOSSES = {
 
 
 class RayPool:
-    def __init__(self, most_cores: int | None) -> None:
+    """`own_processes` are those of a Ray that was started for this sweep alone."""
+
+    def __init__(self, most_cores: int | None, own_processes: ProcessGroup | None) -> None:
         def train(task: bytes, *shared: Any) -> bytes:
             from sweeps.execution.task import perform  # here, a failed import is the task's error
 
@@ -30,52 +35,57 @@ class RayPool:
 
         # Ray's own retries have no bound when it kills a task for memory.
         self._train = ray.remote(num_cpus=1, max_retries=0)(train)
-        self._most_cores = most_cores or math.inf
-        self._running: list[ray.ObjectRef] = []
+        self._most_cores = sys.maxsize if own_processes or not most_cores else most_cores
+        self._own_processes = own_processes
+        self._tickets = count()
+        self._running: dict[ray.ObjectRef, int] = {}
         self._surveyed = -math.inf
         self._cores = 0
-        self._node_memory = 0.0
+        self._memories: list[float] = []  # of each node that has cores
 
     def cores(self) -> int:
         if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
             nodes = [n["Resources"] for n in ray.nodes() if n["Alive"] and "CPU" in n["Resources"]]
             self._cores = sum(int(node["CPU"]) for node in nodes)
-            self._node_memory = max((node.get("memory", 0) for node in nodes), default=0)
+            self._memories = [node.get("memory", 0) for node in nodes]
             self._surveyed = time.monotonic()
-        return int(min(self._cores, self._most_cores))
+        return min(self._cores, self._most_cores)
 
     def window(self) -> int:
         # A second task for each core hides the driver's latency, and tells an autoscaler to grow.
-        cores = self.cores()
-        return int(min(2 * max(cores, 1), self._most_cores if self._cores > cores else math.inf))
+        return min(2 * max(self.cores(), 1), self._most_cores)
 
     def share(self, value: Any) -> Any:
         return None if value is None else ray.put(value)
 
-    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> Hashable:
+    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> int:
         train = self._train
-        # Asking for more than any node has would wait for ever, where trying gives an answer.
-        if (memory := min(memory, self._node_memory)) >= _NOTABLE_BYTES:
-            train = train.options(memory=int(memory))
-        self._running.append(ticket := train.remote(task, *shared))
+        if memory >= _NOTABLE_BYTES and self._memories:
+            # Asking for more than any node has would wait for ever, where trying gives an answer.
+            fits = memory <= max(self._memories)
+            train = train.options(memory=int(memory if fits else min(self._memories)))
+        self._running[train.remote(task, *shared)] = ticket = next(self._tickets)
         return ticket
 
-    def collect(self, timeout: float) -> list[tuple[Hashable, bytes | Lost]]:
-        ended, _ = ray.wait(self._running, timeout=timeout)
-        if ended:
-            ended, self._running = ray.wait(
-                self._running, num_returns=len(self._running), timeout=0
+    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
+        ended, _ = ray.wait(list(self._running), timeout=timeout)
+        if self._own_processes is not None and not self._own_processes.is_whole():
+            raise ServiceError(
+                "A process of Ray's own was killed, perhaps for lack of memory. Finished runs are "
+                "kept: run the sweep again to continue."
             )
-        return [(ticket, _reply(ticket)) for ticket in ended]
+        if ended:
+            ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
+        return [(self._running.pop(result), _reply(result)) for result in ended]
 
     def cancel(self) -> None:
         while self._running:
-            ray.cancel(self._running.pop(), force=True)  # nothing gentler stops a kernel
+            ray.cancel(self._running.popitem()[0], force=True)  # nothing gentler stops a kernel
 
 
-def _reply(ticket: ray.ObjectRef) -> bytes | Lost:
+def _reply(result: ray.ObjectRef) -> bytes | Lost:
     try:
-        return ray.get(ticket)
+        return ray.get(result)
     except exceptions.RayError as error:
         cause = getattr(error, "cause", error)
         last_line = (str(cause).strip() or "?").splitlines()[-1][:300]

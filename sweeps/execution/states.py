@@ -11,7 +11,6 @@ import zlib
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from gdengine import NUMERICS_VERSION, Layer
 from gdengine.cache import cache_folder
@@ -98,24 +97,24 @@ class _Checkpoints:
     def __init__(self, scope: str) -> None:
         self._folder = cache_folder("checkpoints")
         self._scope = scope
-        self._paths: set[Path] = set()
+        self._names: set[str] = set()
         for path in self._folder.iterdir():
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - _STALE_SECONDS:
                     path.unlink()
                 elif path.name.startswith(scope):
-                    self._paths.add(path)
+                    self._names.add(path.name)
 
     def __bool__(self) -> bool:
-        return bool(self._paths)
+        return bool(self._names)
 
     def __contains__(self, training: Hashable) -> bool:
-        return bool(self._paths) and self._path(training) in self._paths
+        return bool(self._names) and self._name(training) in self._names
 
     def read(self, training: Hashable) -> Saved | None:
         if training in self:
             with suppress(OSError, struct.error):
-                content = self._path(training).read_bytes()
+                content = (self._folder / self._name(training)).read_bytes()
                 version, epoch, checksum = _HEADER.unpack_from(content)
                 state = content[_HEADER.size :]
                 if version == _FORMAT and checksum == zlib.crc32(state):
@@ -123,24 +122,23 @@ class _Checkpoints:
         return None
 
     def write(self, training: Hashable, saved: Saved) -> None:
-        path = self._path(training)
-        draft = path.with_name(f"draft-{os.getpid()}-{path.name}")
+        name = self._name(training)
+        draft = self._folder / f"draft-{os.getpid()}-{name}"
         try:
             with draft.open("wb") as file:
                 file.write(_HEADER.pack(_FORMAT, saved.epoch, zlib.crc32(saved.state)))
                 file.write(saved.state)
-            draft.replace(path)
-            self._paths.add(path)
+            draft.replace(self._folder / name)
+            self._names.add(name)
         except OSError:
             with suppress(OSError):
                 draft.unlink()
 
     def remove(self, training: Hashable) -> None:
-        path = self._path(training)
-        self._paths.discard(path)
+        name = self._name(training)
+        self._names.discard(name)
         with suppress(OSError):
-            path.unlink()
+            (self._folder / name).unlink()
 
-    def _path(self, training: Hashable) -> Path:
-        name = hashlib.sha256(repr(training).encode()).hexdigest()[:32]
-        return self._folder / f"{self._scope}-{name}"
+    def _name(self, training: Hashable) -> str:
+        return f"{self._scope}-{hashlib.sha256(repr(training).encode()).hexdigest()[:32]}"

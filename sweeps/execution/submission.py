@@ -9,7 +9,7 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
@@ -53,7 +53,7 @@ def submit(
     _check_store(tracking_uri)
     client = _connect(address)
     name = f"sweep-{re.sub(r'[^A-Za-z0-9]+', '-', grid_file.stem)[:40]}-{secrets.token_hex(4)}"
-    variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ} | {
+    variables = {key: os.environ[key] for key in _PASSED_ON if key in os.environ} | {
         "MLFLOW_TRACKING_URI": tracking_uri,
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "PYTHONUTF8": "1",
@@ -65,9 +65,14 @@ def submit(
             "py_modules": copy_code(Path(folder)),
             "env_vars": variables,
         }
-        client.submit_job(
-            entrypoint=f"python -m {job.__name__}", submission_id=name, runtime_env=runtime_env
-        )
+        try:
+            client.submit_job(
+                entrypoint=f"python -m {job.__name__}", submission_id=name, runtime_env=runtime_env
+            )
+        except KeyboardInterrupt:
+            with suppress(*_BROKEN):  # it may not have arrived
+                client.stop_job(name)
+            raise
     flags = f"--address {address} {name}"
     if detach:
         print(json.dumps({"job": name, "address": address}) if "--json" in arguments else name)
@@ -158,7 +163,8 @@ def _follow(client: JobSubmissionClient, name: str) -> JobDetails:
     """Relay the job's output until it ends. An interrupt stops it, and a second stops waiting."""
     relay = _Relay()
     try:
-        asyncio.run(relay.stream(client, name))
+        with suppress(*_BROKEN):  # a proxy may drop the stream while the API still answers
+            asyncio.run(relay.stream(client, name))
         return _await_end(client, name, relay)
     except KeyboardInterrupt:
         _say("Stopping the job.")

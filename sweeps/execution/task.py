@@ -5,16 +5,17 @@ import pickle
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gdengine
 from gdengine import Config, Layer, Result, State
+from gdengine.config import PARAMETERS
 from sweeps.execution.curves import stored_curves
 from sweeps.model.files import model_files
 from sweeps.trials import Trained
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from sweeps.table.split import Split
 
 _MOST_OUTPUTS = 2**22  # predicted at once, to score
+
+config_values = attrgetter(*PARAMETERS)  # a tuple pickles ten times as fast as a Config
 
 
 class Saved(NamedTuple):
@@ -36,7 +39,7 @@ class Order(NamedTuple):
     """One pack of a task."""
 
     keys: list[str]
-    configs: list[Config]
+    configs: list[tuple[Any, ...]]  # from `config_values`
     saved: list[Saved | None]  # where each continues from
     split: int  # which of the task's splits
     start_ms: int | None  # of an earlier slice
@@ -75,6 +78,8 @@ def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: "Spli
             continue
         try:
             replies.append(_train(work, order, splits[order.split], initial_weights, seconds))
+        except ImportError:  # the node's installation is at fault, not this pack
+            raise
         except Exception as error:
             replies.append(Reply(error=_describe(error)))
     return pickle.dumps(replies, pickle.HIGHEST_PROTOCOL)
@@ -86,7 +91,7 @@ def _train(
     start_ms = order.start_ms or _now_ms()
     states = {saved: _read_state(saved) for saved in set(order.saved)}
     results = gdengine.train(
-        order.configs,
+        [Config(**dict(zip(PARAMETERS, values, strict=True))) for values in order.configs],
         split.x,
         split.y,
         validation=split.validation,
@@ -120,9 +125,10 @@ def _train(
 
 def _read_state(saved: Saved | None) -> State | None:
     """Return None for a state that this release can't read: the training then starts anew."""
-    with suppress(ValueError):
+    try:
         return None if saved is None else State.from_bytes(saved.state)
-    return None
+    except ValueError:
+        return None
 
 
 def _losses(result: Result) -> dict[str, NDArray[np.float64]]:

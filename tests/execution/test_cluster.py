@@ -3,23 +3,22 @@
 import json
 import os
 import signal
-import socket
-import subprocess
-import sys
 
 import psutil
 import pytest
 import requests
 
+from gdyaml.errors import InputError
+from sweeps.execution import submission
 from tests.execution.clusters import (
     Cluster,
     addresses_in_use,
     family,
     free_port,
-    kill_family,
+    private_ray_environment,
     wait_until,
 )
-from tests.execution.sabotage.sitecustomize import RAISES
+from tests.execution.sabotage.sitecustomize import LACKS_LIBRARY, RAISES
 from tests.execution.support import (
     HOLDABLE,
     HOLDABLE_RUNS,
@@ -30,6 +29,7 @@ from tests.execution.support import (
     write_grid,
     write_table,
 )
+from tests.tracking.services import our_server
 
 PASSWORD = "never-show-this"
 
@@ -53,21 +53,8 @@ def cluster(shared_sabotage):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """The folder and URL of an MLflow server."""
-    folder, port = tmp_path_factory.mktemp("server"), free_port()
-    command = [sys.executable, "-m", "sweeps", "ui", f"--port={port}"]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-
-    def listening():
-        assert process.poll() is None
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    try:
-        wait_until(listening)
-        yield folder, f"http://127.0.0.1:{port}"
-    finally:
-        kill_family(process)
+    with our_server(tmp_path_factory.mktemp("server")) as server:
+        yield server
 
 
 def on_node(cluster, folder, grid, *arguments, **environment):
@@ -78,7 +65,7 @@ def on_node(cluster, folder, grid, *arguments, **environment):
 
 
 def as_job(cluster, server, folder, grid, *arguments, **environment):
-    flags = f"--address={cluster.jobs_address}", f"--tracking-uri={server[1]}"
+    flags = f"--address={cluster.jobs_address}", f"--tracking-uri={server.url}"
     environment = cluster.client_environment | environment
     return Command(folder, grid, *flags, *arguments, environment=environment)
 
@@ -133,6 +120,12 @@ def test_a_killed_driver_frees_the_cluster_and_a_rerun_finishes(
     assert stored_trials(tmp_path) == undisturbed
 
 
+def test_a_node_that_lacks_a_library_ends_the_sweep_with_a_remedy(cluster, tmp_path):
+    command = on_node(cluster, tmp_path, write_grid(tmp_path, {"batch_size": LACKS_LIBRARY}))
+    assert command.finish(1) is None
+    assert "No module named 'a_library_of_ours'. Install" in command.stderr
+
+
 def test_a_job_ships_only_what_it_needs_and_gives_the_same_runs(
     cluster, server, sabotage, tmp_path, undisturbed
 ):
@@ -153,7 +146,7 @@ def test_a_job_ships_only_what_it_needs_and_gives_the_same_runs(
     assert newest_job(cluster)["entrypoint"] == "python -m sweeps.execution.job"
     assert PASSWORD not in command.stdout + command.stderr
     assert "entrypoint" not in command.stderr
-    assert stored_trials(server[1]) == undisturbed
+    assert stored_trials(server.url) == undisturbed
 
 
 def test_a_job_passes_on_failures_and_its_exit_code(cluster, server, sabotage, tmp_path):
@@ -182,7 +175,7 @@ def test_ctrl_c_stops_a_job_and_a_detached_one_finishes_it(
     assert api(cluster, f"jobs/{name}")["status"] in ("PENDING", "RUNNING")
     sabotage.release()
     wait_until(lambda: api(cluster, f"jobs/{name}")["status"] == "SUCCEEDED")
-    assert stored_trials(server[1], "stopped") == undisturbed
+    assert stored_trials(server.url, "stopped") == undisturbed
 
 
 def refusal(tmp_path, address, code, environment, *arguments):
@@ -203,9 +196,9 @@ def test_a_dead_address_is_refused(tmp_path, scheme):
 
 
 @pytest.mark.parametrize("route", ["address", "jobs_address"])
-@pytest.mark.parametrize("token", [PASSWORD, None])
+@pytest.mark.parametrize("token", [PASSWORD, ""])
 def test_a_wrong_or_missing_token_is_refused(cluster, tmp_path, route, token):
-    environment = {"RAY_AUTH_TOKEN": token} if token else {"HOME": str(tmp_path)}
+    environment = private_ray_environment(tmp_path / "home") | {"RAY_AUTH_TOKEN": token}
     message = refusal(tmp_path, getattr(cluster, route), 1, environment)
     assert "RAY_AUTH_TOKEN" in message
     assert PASSWORD not in message
@@ -225,6 +218,24 @@ def test_another_version_of_ray_is_refused(cluster, tmp_path, route):
     message = refusal(tmp_path, getattr(cluster, route), 1, environment)
     assert "2.40.0" in message
     assert "runs Ray 2.6" in message
+
+
+def test_a_machine_with_no_node_is_pointed_to_the_jobs_api(cluster, tmp_path):
+    # Ray finds its local nodes among the machine's processes.
+    hide = "from ray._private import services; services.find_node_ids = set"
+    (tmp_path / "sitecustomize.py").write_text(hide)
+    environment = cluster.client_environment | {"PYTHONPATH": str(tmp_path)}
+    assert "http://HOST:8265" in refusal(tmp_path, cluster.address, 1, environment)
+
+
+def test_a_job_refuses_data_past_rays_limit(tmp_path, monkeypatch, cluster):
+    for name, value in cluster.client_environment.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(submission, "MAX_UPLOAD_BYTES", 2 * 2**20)
+    (table := tmp_path / "big.csv").write_bytes(os.urandom(3 * 2**20))
+    job = cluster.jobs_address, write_grid(tmp_path, {}), {"data.path": table}, []
+    with pytest.raises(InputError, match=r"big\.csv is too large"):
+        submission.submit(*job, tracking_uri="http://127.0.0.1:9", detach=True)
 
 
 def test_a_job_refuses_a_store_that_is_a_file(cluster, tmp_path):

@@ -59,8 +59,10 @@ def test_ray_is_private_and_runs_only_what_training_needs(tmp_path, sabotage, un
     (tmp_path / "pydantic_core.py").write_text(
         "raise SystemExit('the working folder was imported')"
     )
-    unsafe = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_AUTH_MODE": "disabled"}
-    with held_midway(tmp_path, sabotage, HOME=str(home), GDSWEEP_CACHE=cache, **unsafe) as command:
+    awkward = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1", "RAY_AUTH_MODE": "disabled"}
+    (too_long := tmp_path / ("long" * 20)).mkdir()  # for the path of a socket
+    awkward["TMPDIR"] = str(too_long)
+    with held_midway(tmp_path, sabotage, HOME=str(home), GDSWEEP_CACHE=cache, **awkward) as command:
         driver, *children = processes = family(command.process)
         programs = [os.path.basename(title(child).partition(" ")[0]) for child in children]
         assert sorted(programs) == ["gcs_server", "ray::train", "ray::train", "raylet", *["sh"] * 3]
@@ -133,6 +135,15 @@ def test_a_killed_worker_costs_no_run_and_no_noise(tmp_path, sabotage, undisturb
         assert command.finish()["failed"] == 0
     assert "worker" not in command.stderr
     assert stored_trials(tmp_path) == undisturbed
+
+
+def test_a_killed_raylet_ends_the_sweep_with_a_remedy(tmp_path, sabotage):
+    with held_midway(tmp_path, sabotage) as command:
+        processes = family(command.process)
+        next(process for process in processes if process.name() == "raylet").kill()
+        command.finish(1)
+    assert "run the sweep again" in command.stderr.splitlines()[-1]
+    wait_until(lambda: not any(map(alive, processes)), seconds=10)
 
 
 def test_three_failing_tasks_are_reported_and_the_rest_finish(tmp_path, sabotage):

@@ -10,7 +10,7 @@ import sys
 import time
 from pathlib import Path
 
-HELD, RAISES, DIES, EXHAUSTS = 7, 11, 12, 13
+HELD, RAISES, DIES, EXHAUSTS, LACKS_LIBRARY = 7, 11, 12, 13, 15
 
 
 def sabotaged(train):
@@ -28,6 +28,8 @@ def sabotaged(train):
             os.kill(os.getpid(), signal.SIGKILL)
         if fate == EXHAUSTS:
             bytearray(2**60)
+        if fate == LACKS_LIBRARY:
+            importlib.import_module("a_library_of_ours")
         return train(configs, *arguments, **options)
 
     return wrapper
