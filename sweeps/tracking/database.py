@@ -53,7 +53,10 @@ class Database(Protocol):
         """
 
     def create(self, artifacts: str) -> None:
-        """Give an empty database MLflow's tables. Leave any other as it is."""
+        """Give an empty database MLflow's tables. Leave any other as it is.
+
+        MLflow's own "Default" experiment will keep its files under `artifacts`.
+        """
 
     def connect(self) -> AbstractContextManager[Connection]: ...
 

@@ -2,14 +2,16 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
 from gdyaml.errors import ServiceError
+from sweeps.tracking.credentials import redact
 from sweeps.tracking.store import Store
 
-DEFAULT_PORT = 5000
+_LOCAL_UI = "http://127.0.0.1:5000"
 _VIEW_TAG = "mlflow.sharedViewState."
 _MODE = {"workflowType": "machine_learning"}
 _PLAIN = re.compile(r"[\w.\-:/= ]+")
@@ -55,20 +57,25 @@ def search_filter(tags: Mapping[str, str]) -> str:
 
 def _link(store: Store, route: str, query: Mapping[str, object]) -> str:
     served = store.uri.startswith(("http://", "https://"))
-    root = store.uri if served else f"http://127.0.0.1:{DEFAULT_PORT}"
+    root = redact(os.environ.get("GDSWEEP_UI_URL", "")).rstrip("/") or (
+        store.uri if served else _LOCAL_UI
+    )
     return f"{root}/#/{route}?{urlencode({**query, **_MODE}, safe=',', quote_via=quote)}"
 
 
 def _charts(score: str) -> dict[str, object]:
     curves = ["val_loss", "loss"] if score.startswith("val_") else ["loss"]
-    common = {"metricSectionId": "curves", "deleted": False, "isGenerated": False}
+    section = {"uuid": "curves", "name": "Loss curves", "display": True, "isReordered": True}
+    chart = {
+        "type": "LINE",
+        "scaleType": "log",
+        "lineSmoothness": 0,  # left out, the UI smooths so much that the curve misleads
+        "metricSectionId": "curves",
+        "deleted": False,
+        "isGenerated": False,
+    }
     return {
-        "compareRunSections": [
-            {"uuid": "curves", "name": "Loss curves", "display": True, "isReordered": True}
-        ],
-        "compareRunCharts": [
-            {"uuid": name, "type": "LINE", "metricKey": name, "scaleType": "log", **common}
-            for name in curves
-        ],
+        "compareRunSections": [section | {"columns": len(curves)}],
+        "compareRunCharts": [chart | {"uuid": name, "metricKey": name} for name in curves],
         "isAccordionReordered": True,
     }

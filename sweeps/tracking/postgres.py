@@ -102,6 +102,7 @@ class PostgresConnection:
     def transaction(self, lock: str) -> Iterator[None]:
         # On failure nothing is sent: the connection closes, which rolls back.
         self.query("BEGIN ISOLATION LEVEL READ COMMITTED")
+        self.query("SET LOCAL lock_timeout = '60s'")
         self.query("SELECT pg_advisory_xact_lock(?)", [zlib.crc32(f"gdsweep {lock}".encode())])
         yield
         self.query("COMMIT")

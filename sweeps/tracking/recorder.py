@@ -161,6 +161,7 @@ class Recorder:
 
     def _batch(self, most: int) -> list[Run]:
         with self._changed:
+            self._held_since = time.monotonic()  # what comes meanwhile may wait for company
             return next(batches(self._held, most, _BATCH_BYTES), [])
 
     def _write(self, runs: Sequence[Run]) -> bool:

@@ -73,6 +73,10 @@ def replay(store: Store) -> int:
             count += _drain(Spool(folder), store)
         except (TimeoutError, FileNotFoundError):
             continue  # a live sweep has it, or has just emptied it
+        except ServiceError as error:
+            raise ServiceError(
+                f"{error} Runs of an earlier sweep still wait in {folder}."
+            ) from None
         except OSError as error:
             raise ServiceError(f"Can't read the runs waiting in {folder}: {error}.") from error
     return count

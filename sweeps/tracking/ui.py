@@ -6,7 +6,7 @@ import logging
 import os
 import socket
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gdyaml.errors import InputError, ServiceError
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles
@@ -21,7 +21,15 @@ from sweeps.tracking.mlflow_client import (
 )
 from sweeps.tracking.store import Destination
 
+if TYPE_CHECKING:
+    from flask import Response
+
 _SHUTDOWN_SECONDS = 5
+# A browser's first visit would otherwise open the assistant's panel, and the GenAI mode.
+_FIRST_VISIT = b"""<head><script>
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+</script>"""
 
 
 def serve(uri: str, artifacts: str | None, host: str, port: int, auth: bool) -> int:
@@ -84,7 +92,7 @@ def _open(destination: Destination, artifacts: str) -> Database | None:
     columns = database.columns()
     if not columns:
         ExperimentFiles(artifacts).probe()
-        database.create(artifacts)
+        database.create(PROXIED.rstrip("/"))
     return database if is_known(columns, destination.uri) else None
 
 
@@ -107,6 +115,7 @@ def _set_environment(destination: Destination, artifacts: str) -> None:
 
 def _app(destination: Destination, database: Database | None, auth: bool) -> Any:
     from mlflow.server import app, handlers
+    from mlflow.server.assistant.api import assistant_router
     from mlflow.server.fastapi_app import create_fastapi_app
 
     from sweeps.tracking.auth import guarded_app
@@ -114,9 +123,20 @@ def _app(destination: Destination, database: Database | None, auth: bool) -> Any
 
     refuse_migration(destination.secret_uri)
     handlers.initialize_backend_stores(destination.secret_uri, destination.secret_uri, PROXIED)
+    assistant_router.routes.clear()  # they let any local caller run programs as the server's user
+    app.after_request(_set_up_first_visit)
     if database:
         add_routes(app, destination, database)
     return limit_size(guarded_app(destination) if auth else create_fastapi_app(app))
+
+
+def _set_up_first_visit(response: "Response") -> "Response":
+    from flask import request
+
+    if request.path == "/" and response.status_code == 200:
+        response.direct_passthrough = False
+        response.set_data(response.get_data().replace(b"<head>", _FIRST_VISIT, 1))
+    return response
 
 
 class _RedactingFormatter(logging.Formatter):

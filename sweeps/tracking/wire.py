@@ -28,6 +28,7 @@ MOST_BYTES = 64 << 20  # in a request
 MOST_RUNS = 2048  # in a message
 OUTSIDE, TOO_LARGE = DECLINED = 409, 413  # HTTP statuses that send a client to MLflow's own API
 
+_MOST_ENTRIES = 1000  # of each kind, in a run
 _NAME = b"gdsweep runs "
 _FIRST_LINE = _NAME + FORMAT_VERSION.encode()
 
@@ -41,11 +42,11 @@ class _Header(BaseModel):
 
     key: str
     name: str
-    params: dict[str, str]
-    tags: dict[str, str]
-    metrics: dict[str, float]
-    curves: dict[str, NonNegativeInt]  # points
-    files: dict[str, NonNegativeInt]  # bytes
+    params: dict[str, str] = Field(max_length=_MOST_ENTRIES)
+    tags: dict[str, str] = Field(max_length=_MOST_ENTRIES)
+    metrics: dict[str, float] = Field(max_length=_MOST_ENTRIES)
+    curves: dict[str, NonNegativeInt] = Field(max_length=_MOST_ENTRIES)  # points
+    files: dict[str, NonNegativeInt] = Field(max_length=_MOST_ENTRIES)  # bytes
     start_ms: int
     end_ms: int
     failed: bool

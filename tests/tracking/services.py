@@ -82,9 +82,10 @@ def postgres_programs():
 
 
 class Postgres:
-    """A new cluster that asks for a password."""
+    """A new cluster that asks for a password. Unless `durable`, it never waits for the disk."""
 
-    def __init__(self):
+    def __init__(self, durable=False):
+        self._fsync = "on" if durable else "off"
         self.port = free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses root
         self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))
@@ -105,7 +106,7 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-h 127.0.0.1 -p {self.port} -k ''"
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):

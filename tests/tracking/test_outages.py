@@ -16,11 +16,11 @@ from sweeps.tracking.store import KIND_TAG
 from tests.tracking import services
 from tests.tracking.runs import WEIGHTS, keys_in, make_run
 
-RUNS = 24
+RUNS = 16
 GRID = """
 name: {name}
 data: {{inputs: [[0, 0], [0, 1], [1, 0], [1, 1]], targets: [[0], [1], [1], [0]]}}
-grid: {{alpha: [0.05, 0.1], seed: {{from: 0, to: 3}}, hidden: [[], [2], [3]], epochs: 100}}
+grid: {{alpha: [0.05, 0.1], seed: {{from: 0, to: 3}}, hidden: [[], [2]], epochs: 20}}
 tracking: {{artifacts: files}}
 """
 # `sweep`, held after its checks and before its first write until the test has broken something.

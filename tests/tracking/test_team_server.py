@@ -180,6 +180,14 @@ print(store.read_file(ids[0], "f"), "mlflow" in sys.modules)
     assert subprocess.check_output([sys.executable, "-c", code, *arguments]) == b"b'x' False\n"
 
 
+def test_the_assistant_is_not_served(server):
+    from mlflow.server.assistant.api import assistant_router
+
+    path = f"{assistant_router.prefix}/config"
+    assert path in {route.path for route in assistant_router.routes}
+    assert requests.get(server.url + path, auth=("admin", PASSWORD)).status_code == 404
+
+
 def test_a_taken_port_is_named(server, sqlite_uri, tmp_path):
     with pytest.raises(ServiceError, match=f"Port {server.port} is taken"):
         serve(sqlite_uri, None, "127.0.0.1", server.port, auth=False)

@@ -55,6 +55,12 @@ def test_source_tags(tmp_path):
     }
 
 
+def test_links_can_name_the_address_that_browsers_use(monkeypatch):
+    monkeypatch.setenv("GDSWEEP_UI_URL", "https://runs.example.org/")
+    link = compare_link(open_store("http://mlflow:5000", "e"), ["a"])
+    assert link.startswith("https://runs.example.org/#/compare-runs?")
+
+
 def test_links(sqlite_uri, tmp_path):
     store = open_store(sqlite_uri, "e")
     store.prepare()

@@ -73,6 +73,7 @@ def test_the_lengths_are_mlflows():
         ({"files": {"../x": b""}}, "not a valid name"),
         ({"files": {"/x": b""}}, "not a valid name"),
         ({"files": {"a": b"", "a/b/c": b""}}, "both a file and a folder"),
+        ({"files": dict.fromkeys(map(str, range(1001)), b"")}, "at most 1000"),
         ({"params": {"<b>": ""}}, "not a valid name"),
         ({"key": "' or '"}, "not a valid run key"),
         ({"end_ms": 2**63}, "impossible time"),
