@@ -176,11 +176,15 @@ def _grid_blocks(dataset: Dataset) -> list[list[Entry]]:
             *common,
         ]
 
-    fast, slow = [0.03, 0.1, 0.3, 1], [0.0003, 0.001, 0.003, 0.01]
+    plain = [0.03, 0.1, 0.3, 1]
     if dataset.classes:
-        return [block("sgd", fast, "relu", [[16], [64]] if huge else [[], [16], [64]])]
-    adam = block("adam", slow, "relu", [[16], [64]] if huge else [[16], [64], [32, 32]])
-    return [adam] if huge else [adam, block("sgd", fast, "sigmoid", [[16]])]
+        return [block("sgd", plain, "relu", [[16], [64]] if huge else [[], [16], [64]])]
+    if huge:
+        return [block("adam", [0.0003, 0.001, 0.003, 0.01], "relu", [[16], [64]])]
+    return [
+        block("adam", [0.001, 0.003, 0.01, 0.03], "relu", [[], [16], [64], [32, 32]]),
+        block("sgd", plain, "sigmoid", [[16]]),
+    ]
 
 
 def _grid_lines(blocks: list[list[Entry]]) -> Iterator[str]:

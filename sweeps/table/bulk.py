@@ -139,12 +139,12 @@ def _fetch(
     the memory of a number.
     """
     selected = [f"{sql} AS {name}" for name, sql in numbers.items()]
-    known = {}
+    known: dict[str, list[str]] = {}
     for name, seen in texts.items():
-        usable = {text for text in seen if "\0" not in text and len(seen) <= MAX_CATEGORIES}
-        known[name] = sorted(usable | {""})
-        text = f"coalesce({name}::VARCHAR, '')"
-        code = f"enum_code(try_cast({text} AS ENUM({', '.join(map(_literal, known[name]))})))"
+        text, code, known[name] = f"coalesce({name}::VARCHAR, '')", "NULL", []
+        if len(seen) <= MAX_CATEGORIES and "\0" not in "".join(seen):
+            known[name] = sorted(seen | {""})
+            code = f"enum_code(try_cast({text} AS ENUM({', '.join(map(_literal, known[name]))})))"
         selected.append(f"coalesce({code}::INTEGER, -1) AS {name}")
         selected.append(f"CASE WHEN {code} IS NULL THEN {text} END AS other_{name}")
     arrays = connection.execute(f"SELECT {', '.join(selected)} FROM {scan}").fetchnumpy()

@@ -1,7 +1,8 @@
 """A table as a reader found it, before any column has been given a meaning."""
 
 import difflib
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +26,7 @@ class Text(NamedTuple):
 
     @classmethod
     def of(cls, cells: Collection[str]) -> "Text":
-        code_of = {text: code for code, text in enumerate(dict.fromkeys(cells))}
+        code_of: dict[str, int] = defaultdict(itertools.count().__next__)
         codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
         return cls(codes, list(code_of))
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import filterfalse
 
 _EPOCH = datetime(1970, 1, 1)
 _MONTHS = [
@@ -59,8 +60,8 @@ def needs_order(text: str) -> bool:
 
 def evident_order(texts: Iterable[str]) -> str | None:
     """The order, dmy or mdy, shown by the first date that can be read only one way."""
-    for text in texts:
-        parts = None if _ISO.fullmatch(text) else _parts(text.strip())
+    for text in filterfalse(_ISO.match, texts):
+        parts = _parts(text.strip())
         if parts and "first" in parts:
             if int(parts["second"]) > 12:
                 return "mdy"
