@@ -22,9 +22,9 @@ spec:
         containers:
           - name: ray-head
             image: &image registry.example.org/gdsweep:0.1.0
-            env:
-              - &token
-                name: RAY_AUTH_TOKEN
+            env: &environment
+              - {name: RAY_AUTH_MODE, value: token}
+              - name: RAY_AUTH_TOKEN
                 valueFrom:
                   secretKeyRef: {name: gdsweep-ray, key: auth_token}
             ports:
@@ -59,7 +59,7 @@ spec:
           containers:
             - name: ray-worker
               image: *image
-              env: [*token]
+              env: *environment
               resources: # KubeRay gives Ray as many cores as the limit
                 requests: {cpu: "4", memory: 4Gi}
                 limits: {cpu: "4", memory: 4Gi}

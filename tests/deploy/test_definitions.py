@@ -112,8 +112,8 @@ def test_the_build_gets_what_it_needs_and_nothing_private():
 def test_the_manifest_has_the_pinned_ray_and_a_token_on_every_node():
     cluster = yaml.safe_load((ROOT / "deploy/kuberay.yaml").read_text())["spec"]
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
-    assert image_environment()["RAY_AUTH_MODE"] == "token"
     for group in [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]:
         [container] = group["template"]["spec"]["containers"]
         variables = {variable["name"]: variable for variable in container["env"]}
+        assert variables["RAY_AUTH_MODE"]["value"] == "token"
         assert "secretKeyRef" in variables["RAY_AUTH_TOKEN"]["valueFrom"]
