@@ -44,24 +44,25 @@ class Parameter:
             return self.kind(value) + 0  # adding zero turns -0.0 into 0.0
         raise ValueError(f"must be {self.allowed}")
 
-    def is_canonical(self, value: Any) -> bool:
-        """Say if `parse` would accept `value` and leave it as it is."""
-        plain = self.kind in (int, float) and type(value) is self.kind
-        if plain and max(self.low, -1e300) < value < min(self.high, 1e300):
-            return True
+    def are_canonical(self, values: tuple[Any, ...]) -> bool:
+        """Say if `parse` would accept all the values and leave them as they are."""
+        if self.kind in (int, float) and set(map(type, values)) == {self.kind}:
+            # Between allowed extremes, only NaN could be refused.
+            values = (min(values), max(values), *(value for value in values if value != value))
+        distinct = dict(zip(map(id, values), values, strict=True))  # by identity, as True == 1
         try:
-            return repr(self.parse(value)) == repr(value)
+            return all(repr(self.parse(value)) == repr(value) for value in distinct.values())
         except ValueError:
             return False
 
     def _admits(self, value: Any) -> bool:
+        if not isinstance(value, Real) or isinstance(value, bool):
+            return False
+        number = int(value) if isinstance(value, Integral) else float(value)
         return (
-            isinstance(value, Real)
-            and not isinstance(value, bool)
-            and max(self.low, -1e300) <= float(min(max(value, -1e308), 1e308))
-            and value <= min(self.high, 1e300)
-            and value not in self.exclusive
-            and (self.kind is float or isinstance(value, Integral) or value % 1 == 0)
+            max(self.low, -1e300) <= number <= min(self.high, 1e300)
+            and number not in self.exclusive
+            and (self.kind is float or number % 1 == 0)
         )
 
     @property
@@ -206,10 +207,8 @@ def check_all(configs: Iterable[Config]) -> list[Config]:
     if not all(isinstance(config, Config) for config in configs):
         raise ValueError("configs must all be gdengine.Config objects.")
     columns = zip(*map(attrgetter(*PARAMETERS), configs), strict=True)
-    for parameter, column in zip(PARAMETERS.values(), columns, strict=False):
-        distinct = dict(zip(map(id, column), column, strict=True))  # by identity, as True == 1
-        if not all(map(parameter.is_canonical, distinct.values())):
-            return [config.checked() for config in configs]
+    if not all(map(Parameter.are_canonical, PARAMETERS.values(), columns)):
+        return [config.checked() for config in configs]
     for config in {(config.loss, config.output): config for config in configs}.values():
         config.checked()
     return configs

@@ -16,8 +16,9 @@ MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps
 # A batch of at most this many rows is too short to fill vectors or to hide their latency.
 FEW_ROWS = 4
 # Runs share vectors while their weights, a vector each, take at most this many bytes.
-LANE_BYTES = 20_000
+LANE_BYTES = 32_000
 LANE_BYTES_FEW_ROWS = 80_000
+THIN_FACTOR = 30
 # With few rows, this many vectors of runs train side by side while their weights take no more.
 INTERLEAVE = 4
 INTERLEAVE_BYTES = 40_000
@@ -88,8 +89,8 @@ def batch_rows(config: Config, rows: int) -> int:
 def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Blueprint":
     """Choose the layout for `runs` trainings.
 
-    The network and the batch decide what lanes hold, which shows in the rounding. The number of
-    runs decides only whether vectors are interleaved, which doesn't.
+    The network and the batch alone decide the order of every sum, and so the bits of a result.
+    The number of runs decides only how that arithmetic is spread over vectors.
     """
     from gdengine.kernels import target
     from gdengine.kernels.layouts import Blueprint
@@ -97,8 +98,9 @@ def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Bluepri
 
     registers = _registers(widths, batch)
     used = registers if runs > _register_lanes(config.dtype) else 1
+    alone = runs == 1 and batch > FEW_ROWS and bool(config.hidden)
     return Blueprint(
-        Format(target.host(), config.dtype, used or 1, runs_in_lanes=registers > 0),
+        Format(target.host(), config.dtype, used or 1, runs_in_lanes=registers > 0 and not alone),
         widths,
         activation=config.activation,
         output=config.output,
@@ -107,7 +109,8 @@ def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Bluepri
         moments=MOMENTS[config.optimizer],
         bias=config.bias,
         weighted=config.class_weight is not None,
-        few_rows=batch <= FEW_ROWS,
+        batch=batch,
+        row_by_row=registers > 0,
     )
 
 
@@ -115,8 +118,12 @@ def _registers(widths: Widths, batch: int) -> int:
     """Return how many vector registers of runs make a pack, or 0 if a run trains alone."""
     size = weight_count(widths) * _register_bytes()
     if batch > FEW_ROWS:
-        return int(size <= LANE_BYTES)
-    return INTERLEAVE if size * INTERLEAVE <= INTERLEAVE_BYTES else int(size <= LANE_BYTES_FEW_ROWS)
+        # Alone, a linear model with few outputs would spend its time transposing the inputs.
+        thin = len(widths) == 2 and widths[1] <= 4
+        return int(size <= LANE_BYTES * (THIN_FACTOR if thin else 1))
+    if size * INTERLEAVE <= INTERLEAVE_BYTES:
+        return INTERLEAVE
+    return int(size <= LANE_BYTES_FEW_ROWS)
 
 
 def _forward_cycles(widths: Widths, activation: str) -> float:

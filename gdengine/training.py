@@ -61,6 +61,8 @@ def train(
     states = [None] * len(configs) if resume is None else resume
     if len(states) != len(configs):
         raise ValueError(f"resume has {len(states)} entries, but there are {len(configs)} configs.")
+    if not all(isinstance(state, State) for state in states if state is not None):
+        raise ValueError("resume must hold states or None. Read saved ones with State.from_bytes.")
     dtypes = {config.dtype for config in configs}
     examples = {dtype: Examples(x, y, validation, dtype) for dtype in dtypes}
 
@@ -72,10 +74,10 @@ def train(
         if state:
             state.check(config, examples[config.dtype].sizes)
         key = (_all_but_epochs(config), state)
-        if key not in trainings:
+        if (training := trainings.get(key)) is None:
             trainings[key] = training = Training(config, state, [])
             groups[packing.pack_key(config), state and state.epoch].append(training)
-        trainings[key].runs.append((place, config))
+        training.runs.append((place, config))
 
     cohorts = []
     for group in groups.values():

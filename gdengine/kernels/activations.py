@@ -1,11 +1,10 @@
 """Units: each function beside its derivative."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 from gdengine.kernels.elementary import exponential
-from gdengine.kernels.vector import Code, Value, View, at_least, fma, where
+from gdengine.kernels.vector import Value, at_least, fma, where
 
 
 class Activation(NamedTuple):
@@ -31,13 +30,3 @@ ACTIVATIONS = {
     "tanh": Activation(tanh, lambda a, gradient: gradient * fma(-a, a, 1)),
     "relu": Activation(lambda z: at_least(z, 0), lambda a, gradient: where(a <= 0, 0, gradient)),
 }
-
-
-def activate(code: Code, units: Value, columns: Value, values: View, *, activation: str) -> None:
-    """Apply an activation in place to a (units, columns) matrix."""
-    # An exponential is one long chain of dependent instructions, so several run side by side.
-    spans = [span for span in (4, 2, 1) if span * code.format.registers_per_vector <= 4]
-    for unit in code.range(units):
-        for column, span in code.blocks(columns, spans):
-            block = replace(values, span=span)
-            block[unit, column] = ACTIVATIONS[activation].forward(block[unit, column])

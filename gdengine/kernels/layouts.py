@@ -10,13 +10,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gdengine.architecture import weight_count
-from gdengine.kernels import activations, denormals, losses, optimizers, products, rows
-from gdengine.kernels.program import Call, Field, Matrix, call
+from gdengine.kernels import denormals, losses, optimizers, products, rows
+from gdengine.kernels.program import Call, Field, Fixed, Matrix, call
 from gdengine.kernels.vector import Format
+from gdengine.packing import FEW_ROWS
 
 ROWS, COLUMNS, ORDER = Field("rows"), Field("row_vectors"), Field("order")
 CACHE_LINE = 64
-TERMS_PER_PASS = 256  # of a long sum, so that the weights in use stay in the nearest cache
+TERMS_PER_PASS = 128  # of a long sum, so that the weights in use stay in the nearest cache
 
 
 class Blueprint(NamedTuple):
@@ -31,7 +32,13 @@ class Blueprint(NamedTuple):
     moments: int = 0  # arrays that the optimizer keeps beside the weights
     bias: bool = True
     weighted: bool = False  # the targets' last column is the weight of the row
-    few_rows: bool = False  # a batch is too short to fill a vector, or to repay storing a gradient
+    batch: int = 1  # rows
+    # Add up gradients in the order that runs in lanes do, for the same bits in either layout.
+    row_by_row: bool = False
+
+    @property
+    def few_rows(self) -> bool:
+        return self.batch <= FEW_ROWS
 
 
 class Layout:
@@ -45,7 +52,7 @@ class Layout:
         self.size = 0
         self.ones: list[slice] = []  # the parts of the workspace that hold 1
         self.rows_per_vector = 1 if format.runs_in_lanes else self.lanes
-        if format.runs_in_lanes:
+        if blueprint.row_by_row:
             self.chunk_rows = 32 // format.registers_per_vector
         else:
             self.chunk_rows = 128 if max(blueprint.widths) > 128 else 64
@@ -67,7 +74,8 @@ class Layout:
 
     def pitch(self, count: int) -> int:
         """Lengthen a row, if need be, so that a column doesn't crowd into a few cache sets."""
-        return count + self.line if count % (4 * self.line) == 0 else count
+        step = max(self.line, self.lanes)
+        return count + step if count % (4 * step) == 0 else count
 
     def vectors(self, count: int) -> int:
         return _round_up(count, self.lanes) // self.lanes
@@ -76,14 +84,16 @@ class Layout:
         """Reserve a chunk's (rows, width) scalars, with room before and after each row."""
         register = self.lanes // self.format.registers_per_vector
         down = self.pitch(_round_up(width + 2, register))
-        return Matrix(self.reserve(self.line + self.chunk_rows * down) + self.line, down, 1, True)
+        return Matrix(
+            self.reserve(self.line + self.chunk_rows * down) + self.line, down, Fixed(1), True
+        )
 
     def columns(self, units: int) -> Matrix:
         """Reserve a row of ones and a chunk's (units, columns) vectors."""
         down = self.pitch(self.chunk_rows // self.rows_per_vector * self.lanes)
         start = self.reserve((1 + _round_up(units, self.rows_per_vector)) * down)
         self.ones.append(slice(start, start + down))
-        return Matrix(start, down, self.lanes)
+        return Matrix(start, Fixed(down), Fixed(self.lanes))
 
     def enter(self) -> list[Call]:
         return [call(denormals.flush, Field("float_mode", by_address=True))]
@@ -114,8 +124,6 @@ class Layout:
         """Compute a layer from its (outputs, inputs) weights and (outputs, 1) biases."""
         fan_in, fan_out = self.blueprint.widths[layer : layer + 2]
         inputs, out = self.units[layer].corner(1), self.units[layer + 1].corner(1)
-        activation = self.activation(layer)
-        fused = activation in ("linear", "relu")  # the others need the product's registers
         calls = []
         for first in range(0, fan_in, TERMS_PER_PASS):
             terms = min(TERMS_PER_PASS, fan_in - first)
@@ -124,12 +132,10 @@ class Layout:
                     products.forward,
                     *(fan_out, COLUMNS, terms),
                     *(weight.corner(0, first), inputs.corner(first), out),
-                    out if first else bias._replace(across=0, fixed=True),
-                    activation=activation if fused and first + terms == fan_in else "linear",
+                    out if first else bias._replace(across=Fixed(0)),
+                    activation=self.activation(layer) if first + terms == fan_in else "linear",
                 )
             )
-        if not fused:
-            calls.append(call(activations.activate, fan_out, COLUMNS, out, activation=activation))
         return calls
 
 
@@ -140,18 +146,15 @@ class PredictionLayout(Layout):
         blueprint = self.blueprint
         count = weight_count(blueprint.widths)
         start = self.reserve(count + self.lanes)
-        flat = Matrix(start, 0, 1, scalar=True)
+        flat = Matrix(start, 0, Fixed(1), scalar=True)
         calls = self.read_inputs()
         for layer, (fan_in, fan_out) in enumerate(pairwise(blueprint.widths)):
-            weight = Matrix(start, fan_in, 1, scalar=True, fixed=False)
-            bias = Matrix(start + fan_in * fan_out, 1, 0, scalar=True)
+            weight = Matrix(start, fan_in, Fixed(1), scalar=True)
+            bias = Matrix(start + fan_in * fan_out, Fixed(1), 0, scalar=True)
             calls += self.forward(layer, weight, bias)
             start = bias.start + fan_out
         outputs, sums = blueprint.widths[-1], self.sums
-        if blueprint.output == "softmax":
-            calls.append(call(losses.softmax, outputs, COLUMNS, sums))
-        elif blueprint.output == "sigmoid":
-            calls.append(call(activations.activate, outputs, COLUMNS, sums, activation="sigmoid"))
+        calls.append(call(losses.emit, outputs, COLUMNS, sums, output=blueprint.output))
         calls.append(
             call(rows.scatter, ROWS, outputs, Field("predictions"), ORDER, sums.of_scalars())
         )
@@ -166,23 +169,23 @@ class TrainingLayout(Layout):
         super().__init__(blueprint)
         widths, shared = blueprint.widths, not self.format.runs_in_lanes
         self.runs = 1 if shared else self.lanes
-        self.rates = Matrix(self.reserve(3 * self.runs), 0, self.runs, scalar=shared)
-        self.marks = Matrix(self.reserve(self.runs), 0, self.runs, scalar=shared)
+        self.rates = Matrix(self.reserve(3 * self.runs), 0, Fixed(self.runs), scalar=shared)
+        self.marks = Matrix(self.reserve(self.runs), 0, Fixed(self.runs), scalar=shared)
         self.y = self.table(widths[-1] + 1)
         self.targets = self.columns(widths[-1] + 1).corner(1) if shared else self.y.transposed
         self.table_of_units = self.table(max(widths[1:])) if shared else self.y
         # A layer's gradient replaces its activations, unless a step needs both at once.
         self.deltas = list(self.units)
-        if blueprint.few_rows:
+        if self.steps_at_once or blueprint.few_rows:
             self.deltas[1:-1] = [self.columns(width) for width in widths[1:-1]]
 
         self.weights: list[Matrix] = []
         self.slots_start = end = self.size
         for layer, (fan_in, fan_out) in enumerate(pairwise(widths)):
-            down = fan_out * self.runs
+            down = fan_out if shared else self.pitch(fan_out * self.runs)
             if self.by_table(layer):
                 down = self.pitch(_round_up(fan_out, self.lanes))
-            self.weights.append(Matrix(end, down, self.runs, scalar=shared))
+            self.weights.append(Matrix(end, down, Fixed(self.runs), scalar=shared))
             end += (fan_in + 1) * down
         self.slot_vectors = self.vectors(end - self.slots_start)
         self.slot_size = self.pitch(_round_up(self.slot_vectors * self.lanes, self.line))
@@ -197,10 +200,11 @@ class TrainingLayout(Layout):
         """
         widths = self.blueprint.widths
         narrow = layer + 2 == len(widths) and widths[-1] <= self.lanes // 4
-        return not self.format.runs_in_lanes and (self.blueprint.few_rows or not narrow)
+        needed = self.blueprint.few_rows or self.blueprint.row_by_row
+        return not self.format.runs_in_lanes and (needed or not narrow)
 
     def slot(self, index: int) -> Matrix:
-        return Matrix(self.slots_start + index * self.slot_size, 0, self.lanes)
+        return Matrix(self.slots_start + index * self.slot_size, 0, Fixed(self.lanes))
 
     def programs(self) -> dict[str, list[Call]]:
         blueprint = self.blueprint
@@ -239,7 +243,10 @@ class TrainingLayout(Layout):
 
     @property
     def steps_at_once(self) -> bool:
-        return self.blueprint.few_rows and self.blueprint.optimizer == "sgd"
+        """Say if each layer's gradient goes straight into its weights, and is never stored."""
+        blueprint = self.blueprint
+        whole = FEW_ROWS if self.format.runs_in_lanes else self.chunk_rows
+        return blueprint.optimizer == "sgd" and blueprint.batch <= whole
 
     def forward_by_columns(self, layer: int) -> list[Call]:
         weights = self.weights[layer].transposed
@@ -251,41 +258,56 @@ class TrainingLayout(Layout):
         inputs = self.units[layer].corner(1).of_scalars().transposed
         weights = self.weights[layer].of_vectors(self.lanes)
         table, vectors = self.table_of_units.of_vectors(self.lanes), self.vectors(fan_out)
+        activation = self.activation(layer)
         operands = (inputs, weights.corner(1), table, weights._replace(down=0))
         return [
-            call(products.forward, ROWS, vectors, fan_in, *operands, activation="linear"),
-            call(activations.activate, ROWS, vectors, table, activation=self.activation(layer)),
+            call(products.forward, ROWS, vectors, fan_in, *operands, activation=activation),
             self.to_columns(fan_out, table, self.units[layer + 1].corner(1)),
         ]
 
     def backward(self, layer: int) -> list[Call]:
         """From the deltas of a layer's outputs, find its gradient and the deltas of its inputs."""
-        blueprint = self.blueprint
-        fan_in, fan_out = blueprint.widths[layer : layer + 2]
-        inputs, weights = self.units[layer], self.weights[layer]
-        deltas, below = self.deltas[layer + 1].corner(1), self.deltas[layer].corner(1)
-        calls = []
-        sizes, left, right, out = (fan_out, COLUMNS), inputs, deltas.transposed, weights
-        chain = (fan_in, COLUMNS, fan_out, weights.corner(1), deltas, below, inputs.corner(1))
+        fan_in, fan_out = self.blueprint.widths[layer : layer + 2]
+        first = 0 if self.blueprint.bias else 1
+        inputs, weights = self.units[layer].corner(first), self.weights[layer].corner(first)
+        deltas = self.deltas[layer + 1].corner(1)
         if self.by_table(layer):
-            vectors = self.vectors(fan_out)
-            sizes, left = (vectors, ROWS), inputs.of_scalars()
-            right, out = self.table_of_units.of_vectors(self.lanes), weights.of_vectors(self.lanes)
-            calls.append(call(rows.transpose, vectors, COLUMNS, deltas, right))
-            if blueprint.few_rows:
-                scalars = (below.of_scalars(), left.corner(1))
-                chain = (fan_in, ROWS, vectors, out.corner(1), right.transposed, *scalars)
+            table, vectors = self.table_of_units.of_vectors(self.lanes), self.vectors(fan_out)
+            calls = [call(rows.transpose, vectors, COLUMNS, deltas, table)]
+            operands = (inputs.of_scalars(), table, weights.of_vectors(self.lanes))
+            step = self.step(fan_in + 1 - first, vectors, ROWS, *operands)
+        else:
+            calls = []
+            step = self.step(
+                fan_in + 1 - first, fan_out, COLUMNS, inputs, deltas.transposed, weights
+            )
+        chain = [self.chain_rule(layer)] if layer else []
+        # A step changes the weights that the chain rule reads, and that overwrites the inputs.
+        return [*calls, *chain, step] if self.steps_at_once else [*calls, step, *chain]
 
-        first = 0 if blueprint.bias else 1
-        product = (fan_in + 1 - first, *sizes, left.corner(first), right)
-        out = out.corner(first)
-        descent = (
-            [call(products.backward, *chain, activation=blueprint.activation)] if layer else []
-        )
-        if self.steps_at_once:
-            return [*calls, *descent, call(products.descend, *product, out, self.rates)]
-        gradient = out._replace(start=out.start + self.slots * self.slot_size)
-        return [*calls, call(products.accumulate, *product, gradient), *descent]
+    def step(self, m: int, n: int, k: Field, left: Matrix, right: Matrix, weights: Matrix) -> Call:
+        """Put the gradient left @ right into a layer's weights, or add it to the batch's."""
+        if not self.steps_at_once:
+            gradient = weights._replace(start=weights.start + self.slots * self.slot_size)
+            return call(products.accumulate, m, n, k, left, right, gradient)
+        if self.blueprint.batch > 1:
+            return call(products.descend, m, n, k, left, right, weights, self.rates)
+        if self.format.runs_in_lanes:  # the inner loop then reads the inputs, which runs share
+            m, n, left, right, weights = n, m, right.transposed, left.transposed, weights.transposed
+        return call(products.descend_online, m, n, left, right, weights, self.rates)
+
+    def chain_rule(self, layer: int) -> Call:
+        fan_in, fan_out = self.blueprint.widths[layer : layer + 2]
+        inputs, below = self.units[layer].corner(1), self.deltas[layer].corner(1)
+        weights, deltas = self.weights[layer].corner(1), self.deltas[layer + 1].corner(1)
+        columns, terms = COLUMNS, fan_out
+        if self.blueprint.few_rows and self.by_table(layer):  # with the output units in lanes
+            columns, terms = ROWS, self.vectors(fan_out)
+            inputs, below = inputs.of_scalars(), below.of_scalars()
+            weights = weights.of_vectors(self.lanes)
+            deltas = self.table_of_units.of_vectors(self.lanes).transposed
+        operands = (fan_in, columns, terms, weights, deltas, below, inputs)
+        return call(products.backward, *operands, activation=self.blueprint.activation)
 
 
 def _round_up(count: int, multiple: int) -> int:

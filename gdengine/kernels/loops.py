@@ -65,11 +65,10 @@ def train(address: int) -> None:
     for epoch in range(job.first_epoch, job.last_epoch + 1):
         if epoch > 0:
             descend(job, epoch)
-        measure(job, epoch, job.training_x, job.training_y, job.training_rows, np.int64(0))
-        if job.validation_rows:
-            measure(
-                job, epoch, job.validation_x, job.validation_y, job.validation_rows, np.int64(1)
-            )
+        job.x, job.y, job.totals = job.training_x, job.training_y, job.training_totals
+        sweep(job, job.measure, job.in_order, job.training_rows)
+        job.x, job.y, job.totals = job.validation_x, job.validation_y, job.validation_totals
+        sweep(job, job.measure, job.in_order, job.validation_rows)
         if job.cancelled or not review(job, epoch):
             break
     execute(job, job.leave)
@@ -90,7 +89,7 @@ def predict(address: int) -> None:
 @compiled
 def execute(job: Any, program: int) -> None:
     while integers(program)[0]:
-        invoke(integers(program)[0], program, job)
+        invoke(integers(program)[0], program, job)  # type: ignore[call-arg]
         program += 8 * CALL_WORDS
 
 
@@ -139,49 +138,46 @@ def shuffle(job: Any, epoch: int) -> None:
 
 
 @compiled
-def measure(job: Any, epoch: int, x: int, y: int, rows: int, column: int) -> None:
-    """Write the mean loss over some rows into a column of each run's curve."""
-    job.x, job.y = x, y
-    sweep(job, job.measure, job.in_order, rows)
-    totals, share = doubles(job.totals), 1 / rows
+def review(job: Any, epoch: int) -> bool:
+    """Record the epoch's losses, keep the weights worth keeping, and say if any run goes on."""
+    training, validation = doubles(job.training_totals), doubles(job.validation_totals)
+    training_share, validation_share = 1 / job.training_rows, 1 / max(job.validation_rows, 1)
+    runs, is_last = job.runs, epoch == job.last_epoch
+    running = keeping = False
     for lane in range(job.run_count):
-        doubles(as_run(job.runs + lane * RUN_BYTES).curve)[2 * epoch + column] = (
-            totals[lane] * share
-        )
-        totals[lane] = 0
+        run = as_run(runs + lane * RUN_BYTES)
+        if run.status == RUNNING:
+            loss, val_loss = training[lane] * training_share, validation[lane] * validation_share
+            curve = doubles(run.curve + 16 * epoch)
+            curve[0], curve[1] = loss, val_loss
+            judge(run, epoch, loss, val_loss, is_last)
+            running |= run.status == RUNNING
+            keeping |= run.best_epoch == epoch
+        training[lane] = validation[lane] = 0
+    if keeping:
+        for lane in range(job.run_count):
+            put(job, job.marks, lane, as_run(runs + lane * RUN_BYTES).best_epoch == epoch)
+        execute(job, job.keep)
+    return running
 
 
 @compiled
-def review(job: Any, epoch: int) -> bool:
-    """Stop the runs that are done, keep the weights worth keeping, and say if any run goes on."""
-    running = keeping = False
-    for lane in range(job.run_count):
-        run = as_run(job.runs + lane * RUN_BYTES)
-        keep = False
-        if run.status == RUNNING:
-            loss = doubles(run.curve)[2 * epoch]
-            val_loss = doubles(run.curve)[2 * epoch + 1] if job.validation_rows else loss
-            run.epoch = epoch
-            if epoch == 0:
-                run.limit = DIVERGENCE_FACTOR * max(loss, 1.0)
-            if not (loss <= run.limit and loss + val_loss < math.inf):
-                run.status = DIVERGED
-            elif loss <= run.tolerance:
-                run.status = CONVERGED
-            if run.patience == 0:
-                keep = run.status == CONVERGED or epoch == job.last_epoch
-            elif val_loss < run.best_loss:
-                keep, run.best_loss = True, val_loss
-            elif run.status == RUNNING and epoch - run.best_epoch >= run.patience:
-                run.status = STOPPED_EARLY
-            if keep:
-                run.best_epoch = epoch
-            running |= run.status == RUNNING
-            keeping |= keep
-        put(job, job.marks, lane, 1.0 if keep else 0.0)
-    if keeping:
-        execute(job, job.keep)
-    return running
+def judge(run: Any, epoch: int, loss: float, val_loss: float, is_last: bool) -> None:
+    """Stop a run that is done, and make this its best epoch if its weights are to be kept."""
+    run.epoch = epoch
+    if epoch == 0:
+        run.limit = DIVERGENCE_FACTOR * max(loss, 1.0)
+    if not (loss <= run.limit and loss + val_loss < math.inf):
+        run.status = DIVERGED
+    elif loss <= run.tolerance:
+        run.status = CONVERGED
+    if run.patience == 0:
+        if is_last or run.status != RUNNING:
+            run.best_epoch = epoch
+    elif val_loss < run.best_loss:
+        run.best_epoch, run.best_loss = epoch, val_loss
+    elif run.status == RUNNING and epoch - run.best_epoch >= run.patience:
+        run.status = STOPPED_EARLY
 
 
 @compiled

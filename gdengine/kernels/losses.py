@@ -4,6 +4,8 @@ Every routine takes `sums`, the (outputs, columns) weighted sums of the last lay
 overwrite it. `targets` has one more row than `sums`, which holds the weight of each data row.
 """
 
+from llvmlite import ir
+
 from gdengine.kernels.activations import ACTIVATIONS
 from gdengine.kernels.elementary import exp, log
 from gdengine.kernels.vector import (
@@ -15,13 +17,18 @@ from gdengine.kernels.vector import (
     absolute,
     at_least,
     fma,
+    where,
 )
 
 
-def softmax(code: Code, outputs: Value, columns: Value, sums: View) -> None:
-    """Turn sums into probabilities."""
+def emit(code: Code, outputs: Value, columns: Value, sums: View, *, output: str) -> None:
+    """Replace the sums with the network's outputs."""
     for column in code.range(columns):
-        _softmax(code, outputs, sums.corner(0, column))
+        z = sums.corner(0, column)
+        if output == "softmax":
+            _softmax(code, outputs, z)
+        for unit in code.range(outputs):
+            z[unit, 0] = _prediction(z[unit, 0], output)
 
 
 def measure(
@@ -36,18 +43,20 @@ def measure(
     loss: str,
 ) -> None:
     """Add the rows' weighted losses to the float64 total of each run, at address `totals`."""
-    address = code.pointer(totals)
-    zero = code.zero.cast("fpext", DOUBLE)
-    total = Variable(code.load(address, zero.raw.type) if code.format.runs_in_lanes else zero)
+    address, runs_in_lanes = code.pointer(totals), code.format.runs_in_lanes
+    total = Variable(code.load(address, ir.VectorType(DOUBLE, code.lanes if runs_in_lanes else 1)))
     share = _output_share(code, outputs, output, loss)
     for column in code.range(columns):
         z, y = sums.corner(0, column), targets.corner(0, column)
-        row_loss = _row_loss(code, outputs, z, y, output, loss) * (y[outputs, 0] * share)
-        total.value += row_loss.cast("fpext", DOUBLE)
-    if code.format.runs_in_lanes:
-        code.store(address, total.value)
-    else:
-        code.store(address, code.load(address, DOUBLE) + total.value.sum())
+        weight = y[outputs, 0]
+        row_loss = _row_loss(code, outputs, z, y, output, loss) * (weight * share)
+        if runs_in_lanes:
+            total.value += row_loss.cast("fpext", DOUBLE)
+        else:  # in the rows' order, as with runs in lanes, and without the rows that pad
+            rows = where(weight > 0, row_loss, code.zero).cast("fpext", DOUBLE)
+            for lane in range(code.lanes):
+                total.value += rows.shuffled(rows, [lane])
+    code.store(address, total.value)
 
 
 def differentiate(

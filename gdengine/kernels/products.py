@@ -27,7 +27,7 @@ def forward(
     activation: str,
 ) -> None:
     """out = activation(initial + left @ right)"""
-    for i, j, total in _product(code, m, n, k, left, right, lambda i, j: initial[i, j]):
+    for i, j, total in _product(code, m, n, k, left, right, out, lambda i, j: initial[i, j]):
         out[i, j] = ACTIVATIONS[activation].forward(total)
 
 
@@ -44,20 +44,16 @@ def backward(
     activation: str,
 ) -> None:
     """out = (left @ right) * the activation's slope where it gave `outputs`"""
-    for i, j, total in _product(code, m, n, k, left, right):
-        gradient = ACTIVATIONS[activation].backward(outputs[i, j], total)
-        out[i, j] = gradient.sum() if out.scalar else gradient
+    for i, j, total in _product(code, m, n, k, left, right, out):
+        out[i, j] = ACTIVATIONS[activation].backward(outputs[i, j], total)
 
 
 def accumulate(
     code: Code, m: Value, n: Value, k: Value, left: View, right: View, out: View
 ) -> None:
     """out += left @ right"""
-    for i, j, total in _product(code, m, n, k, left, right):
-        if out.scalar:
-            out[i, j] = code.load(out.address(i, j), code.element) + total.sum()
-        else:
-            out[i, j] += total
+    for i, j, total in _product(code, m, n, k, left, right, out):
+        out[i, j] += total
 
 
 def descend(
@@ -65,8 +61,25 @@ def descend(
 ) -> None:
     """Take a step of plain descent with left @ right as the gradient, which is never stored."""
     rule = sgd(rates)
-    for i, j, gradient in _product(code, m, n, k, left, right):
+    for i, j, gradient in _product(code, m, n, k, left, right, weights):
         (weights[i, j],) = rule(weights[i, j], gradient)
+
+
+def descend_online(
+    code: Code, m: Value, n: Value, left: View, right: View, weights: View, rates: View
+) -> None:
+    """`descend` where k is 1. Taking alpha out of the inner loop leaves it bound by its stores."""
+    alpha, weight_decay = rates[0, 0], rates[0, 1]
+    shrink = -alpha * weight_decay
+    for i in code.range(m):
+        scaled = -alpha * left[i, 0]
+        for first, width in code.blocks(
+            n, [4, 1] if code.format.registers_per_vector == 1 else [1]
+        ):
+            row, deltas = weights.corner(i, first), right.corner(0, first)
+            for j in range(width):
+                weight = row[0, j]
+                row[0, j] = fma(scaled, deltas[0, j], fma(shrink, weight, weight))
 
 
 def _product(
@@ -76,9 +89,11 @@ def _product(
     k: Value,
     left: View,
     right: View,
+    out: View,
     initial: Callable[[Value, Value], Value] | None = None,
 ) -> Iterator[Entry]:
     """Loop over the entries of the product, computing a tile of them at a time in registers."""
+    code.assume(k > 0)
     # A quarter of the registers is left for the operands.
     room = code.format.target.registers * 3 // 4 // code.format.registers_per_vector
     for top, height in code.blocks(m, [size for size in (6, 4, 2, 1) if size <= room]):
@@ -98,4 +113,5 @@ def _product(
                 for (i, j), total in totals.items():
                     total.value = fma(a[i, 0], b[0, j], total.value)
             for (i, j), total in totals.items():
-                yield top + i, first + j, total.value
+                value = total.value.sum().spread(code.lanes) if out.scalar else total.value
+                yield top + i, first + j, value

@@ -18,11 +18,18 @@ from gdengine.kernels.records import CALL_WORDS, JOB
 from gdengine.kernels.vector import DOUBLE, INT64, POINTER, Code, Format, Value, View
 
 
+UNKNOWN = -1
+
+
 class Field(NamedTuple):
     """An argument that is read from the job's record at each call, or that field's address."""
 
     name: str
     by_address: bool = False
+
+
+class Fixed(int):
+    """A stride that doesn't depend on the network's shape, and so is compiled in."""
 
 
 class Matrix(NamedTuple):
@@ -32,11 +39,10 @@ class Matrix(NamedTuple):
     down: int
     across: int
     scalar: bool = False  # its entries are single numbers, not vectors
-    fixed: bool = True  # `across` is the same for every network, so it is compiled in
 
     @property
     def transposed(self) -> "Matrix":
-        return Matrix(self.start, self.across, self.down, self.scalar, fixed=False)
+        return Matrix(self.start, self.across, self.down, self.scalar)
 
     def corner(self, row: int, column: int = 0) -> "Matrix":
         """Return the part of the matrix that begins at an entry."""
@@ -44,11 +50,11 @@ class Matrix(NamedTuple):
 
     def of_scalars(self) -> "Matrix":
         """Return the same rows, taken a number at a time."""
-        return Matrix(self.start, self.down, 1, scalar=True)
+        return Matrix(self.start, self.down, Fixed(1), scalar=True)
 
     def of_vectors(self, lanes: int) -> "Matrix":
         """Return the same rows, taken a vector at a time."""
-        return Matrix(self.start, self.down, lanes)
+        return Matrix(self.start, self.down, Fixed(lanes))
 
 
 Argument = int | Field | Matrix
@@ -82,8 +88,9 @@ def assemble(calls: list[Call], format: Format) -> NDArray[np.int64]:
 def _kind(argument: Argument) -> Argument:
     """Blank the parts of an argument that the routine reads when it runs."""
     if isinstance(argument, Matrix):
-        return argument._replace(start=0, down=0, across=argument.across if argument.fixed else 0)
-    return argument if isinstance(argument, Field) else 0
+        down, across = (each if isinstance(each, Fixed) else UNKNOWN for each in argument[1:3])
+        return Matrix(UNKNOWN, down, across, argument.scalar)
+    return argument if isinstance(argument, Field) else UNKNOWN
 
 
 @functools.cache
@@ -119,7 +126,9 @@ def _read(code: Code, kind: Argument, words: Iterator[Value], job: Value) -> Any
         return code.load(address, DOUBLE if dtype.kind == "f" else INT64)
     if isinstance(kind, Matrix):
         workspace = code.pointer(_read(code, Field("workspace"), words, job))
-        start, down, across = next(words), next(words), next(words)
-        stride = kind.across * code.format.itemsize if kind.fixed else across
-        return View(code, code.offset(workspace, start), down, stride, kind.scalar)
+        start, down, across = (
+            word if known == UNKNOWN else word.like(known * code.format.itemsize)
+            for known, word in zip(kind[:3], words, strict=False)
+        )
+        return View(code, code.offset(workspace, start), down, across, kind.scalar)
     return next(words)

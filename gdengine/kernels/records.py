@@ -49,7 +49,8 @@ JOB = _record(
         "workspace",
         "runs",
         "alphas",
-        "totals",
+        "training_totals",  # each run's loss, summed over rows
+        "validation_totals",
         "marks",
         "networks",
         "predictions",
@@ -75,6 +76,7 @@ JOB = _record(
         # The chunk at hand.
         "x",
         "y",
+        "totals",
         "order",  # address of its row numbers
         "rows",
         "row_vectors",

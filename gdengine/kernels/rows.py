@@ -24,15 +24,16 @@ def gather(
         start = _row(code, source, order, row, width)
         for block in code.range(whole):
             value = code.load(code.offset(start, block * lanes * itemsize), kind)
-            out[row, block * lanes] = value
+            code.store(out.address(row, block * lanes), value)
         tail = code.offset(start, whole * lanes * itemsize)
-        out[row, whole * lanes] = call(
+        value = call(
             code.builder, masked_load, kind, tail.raw, INT32(1), in_tail.raw, ir.Constant(kind, 1.0)
         )
+        code.store(out.address(row, whole * lanes), value)
     if pad:
         for row in code.range((rows + (lanes - 1)) / lanes * lanes - rows):
             for block in code.range(whole + 1):
-                out[rows + row, block * lanes] = code.zero
+                code.store(out.address(rows + row, block * lanes), code.zero)
 
 
 def scatter(

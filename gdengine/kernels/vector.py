@@ -118,7 +118,11 @@ class Value:
         while half := total.raw.type.count // 2:
             low, high = range(half), range(half, 2 * half)
             total = total.shuffled(total, low) + total.shuffled(total, high)
-        return Value(self.builder, self.builder.extract_element(total.raw, INT32(0)))
+        return total.first()
+
+    def first(self) -> "Value":
+        """Return the scalar in the first lane."""
+        return Value(self.builder, self.builder.extract_element(self.raw, INT32(0)))
 
 
 def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> Value:
@@ -210,6 +214,10 @@ class Code:
         for index, _ in self.blocks(count, [1]):
             yield index
 
+    def assume(self, condition: Value) -> None:
+        """Promise the compiler that a condition holds."""
+        self.builder.assume(condition.raw)
+
     def offset(self, address: Value, distance: Value | int) -> Value:
         """Return the address `distance` bytes further on."""
         steps = distance.raw if isinstance(distance, Value) else INT64(distance)
@@ -237,9 +245,8 @@ class View:
     code: Code
     start: Value
     down: Value  # bytes from row to row
-    across: Value | int  # bytes from column to column
+    across: Value  # bytes from column to column
     scalar: bool  # its entries are single numbers, read into every lane
-    span: int = 1  # adjacent entries that are read and written as one longer vector
 
     def address(self, row: Value | int, column: Value | int) -> Value:
         return self.code.offset(self.start, self.down * row + self.across * column)
@@ -249,10 +256,10 @@ class View:
         return replace(self, start=self.address(row, column))
 
     def __getitem__(self, index: tuple[Any, Any]) -> Value:
-        code, lanes = self.code, self.code.lanes * self.span
+        code, lanes = self.code, self.code.lanes
         if self.scalar:
             return code.load(self.address(*index), code.element).spread(lanes)
         return code.load(self.address(*index), ir.VectorType(code.element, lanes))
 
     def __setitem__(self, index: tuple[Any, Any], value: Value) -> None:
-        self.code.store(self.address(*index), value)
+        self.code.store(self.address(*index), value.first() if self.scalar else value)

@@ -99,7 +99,9 @@ class Trainer(Workspace):
         self._widths = blueprint.widths
         self._rates = self.memory[layout.rates.start :][: 3 * lanes].reshape(3, lanes)
         marks = self.memory[layout.marks.start :]
-        self.set(alphas=self._rates, marks=marks, totals=np.zeros(lanes))
+        self.set(alphas=self._rates, marks=marks)
+        self._totals = np.zeros((2, lanes))
+        self.set(training_totals=self._totals[0], validation_totals=self._totals[1])
 
         slots = self.memory[layout.slots_start :].reshape(-1, layout.slot_size)[: layout.slots]
         self._layers = []  # as `layer_views` gives them for (runs, slots, weights)
@@ -116,6 +118,7 @@ class Trainer(Workspace):
         """Advance a pack, changing its records and (runs, slots, weights) parameters in place."""
         count = len(runs)
         self.memory.fill(0)  # nothing that an earlier pack left, such as NaN, may reach this one
+        self._totals.fill(0)
         self._fill_ones()
         pairs = [
             (inside[:count], outside)
