@@ -44,9 +44,16 @@ def connect(placement: Placement) -> Iterator[RayPool]:
 
 
 def _start_local(exits: ExitStack, workers: int | None) -> ProcessGroup:
+    local = ExitStack()
+
+    @exits.callback
+    def stop() -> None:
+        with _signals_deferred():
+            local.close()
+
     try:
         with _signals_deferred():
-            return exits.enter_context(ray_internals.local_ray(workers or local_cores()))
+            return local.enter_context(ray_internals.local_ray(workers or local_cores()))
     except (OSError, RuntimeError, ValueError, RayError) as error:
         raise ServiceError(
             f"Ray didn't start on this machine: {_sentence(error)} "
@@ -98,7 +105,7 @@ def _check_head(address: str) -> None:
 
 @contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Hold back Ctrl-C and SIGTERM until the end: a half-started Ray can't be stopped cleanly."""
+    """Hold back Ctrl-C and SIGTERM until the end: half a Ray can't be stopped cleanly."""
     held: list[int] = []
     handlers = {}
     if threading.current_thread() is threading.main_thread():

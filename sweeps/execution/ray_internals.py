@@ -26,14 +26,11 @@ from ray._private.resource_and_label_spec import ResourceAndLabelSpec
 from ray.job_config import JobConfig
 from ray.util import serialization_addons
 
+from gdengine.cache import cache_folder
 from sweeps.execution.process_group import ProcessGroup
 
 _raylet: Any = ray._raylet  # its stubs lack most of it
 
-_DRIVER_ENVIRONMENT = {
-    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would print a stack trace on SIGTERM
-    "RAY_USAGE_STATS_ENABLED": "0",
-}
 _LOCAL_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this means "listen on loopback"
@@ -82,6 +79,8 @@ def local_ray(cores: int) -> Iterator[ProcessGroup]:
         session.callback(_shut_down)
         environment = _LOCAL_ENVIRONMENT | {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            # If the cache is a temporary one, workers share it and leave none of their own.
+            "GDSWEEP_CACHE": str(cache_folder("kernels").parent),
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
         }
         with ExitStack() as start:
@@ -243,7 +242,7 @@ def _session() -> Iterator[None]:
 @contextmanager
 def _starting(environment: Mapping[str, str]) -> Iterator[None]:
     """Give Ray these variables, and keep it from changing the caller's process for good."""
-    environment = _DRIVER_ENVIRONMENT | dict(environment)
+    environment = {"RAY_USAGE_STATS_ENABLED": "0", **environment}
     # Only these are put back, as another thread may set others meanwhile.
     before = {name: os.environ.get(name) for name in [*environment, "PYTHONBREAKPOINT"]}
     os.environ.update(environment)
@@ -251,6 +250,8 @@ def _starting(environment: Mapping[str, str]) -> Iterator[None]:
         _reload_settings()
         with (
             _replaced(utils, "set_sigterm_handler", _nothing),
+            # Its handler in C++ would answer SIGTERM with a stack trace.
+            _replaced(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
             # The command line, which the cluster would show to everybody, may hold a password.
             _replaced(utils, "get_entrypoint_name", lambda: "sweep run"),
         ):

@@ -118,7 +118,6 @@ class Cluster:
             f"--dashboard-port={jobs_port}",
             f"--include-dashboard={jobs_api}",
             f"--ray-client-server-port={free_port()}",
-            f"--temp-dir={self.folder}",
             "--no-monitor",
         ]
         self._head_cores = head_cores
@@ -149,12 +148,15 @@ class Cluster:
         return [process for process in family(node) if title(process).startswith("ray::train")]
 
     def _start(self, cores, flags):
-        log = self.folder / f"node-{secrets.token_hex(4)}.log"
+        # Nodes that shared a folder would unpack a job's files over each other's.
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        log = folder / "start.log"
         with log.open("wb") as output:
             node = subprocess.Popen(
                 [
                     *(sys.executable, "-u", "-P", NODE_PROGRAM, "start", "--block", *flags),
                     f"--num-cpus={cores}",
+                    f"--temp-dir={folder}",
                     f"--object-store-memory={200 * 2**20}",
                     "--include-log-monitor=false",
                     "--dashboard-agent-listen-port=0",

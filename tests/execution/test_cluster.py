@@ -109,6 +109,7 @@ def test_a_killed_driver_frees_the_cluster_and_a_rerun_finishes(
         sabotage.await_held(1)
         wait_until(lambda: count_runs(tmp_path))
         command.process.kill()
+        command.finish(-signal.SIGKILL)
     wait_until(lambda: not cluster.busy_workers(cluster.head))
     assert PASSWORD not in json.dumps(api(cluster, "jobs/")), "the command line was published"
 
@@ -169,6 +170,7 @@ def test_ctrl_c_stops_a_job_and_a_detached_one_finishes_it(
         command.finish(130)
     assert newest_job(cluster)["status"] == "STOPPED"
     assert "Finished runs are kept" in command.stderr
+    assert "SIGTERM" not in command.stderr
     wait_until(lambda: not cluster.busy_workers(cluster.head))
 
     name = as_job(cluster, server, tmp_path, grid, "--detach").finish()["job"]

@@ -118,12 +118,13 @@ def test_a_signal_leaves_nothing_behind_and_a_rerun_finishes(
     assert stored_trials(tmp_path) == undisturbed
 
 
-def test_ctrl_c_while_ray_starts_leaves_nothing_behind(tmp_path):
+def test_sigterm_while_ray_starts_leaves_nothing_behind(tmp_path):
     with Command(tmp_path, write_grid(tmp_path, GRID | {"epochs": 10**6})) as command:
-        wait_until(lambda: any("raylet" in title(p) for p in family(command.process)))
+        wait_until(lambda: any("execution.worker" in title(p) for p in family(command.process)))
         processes = family(command.process)
-        command.process.send_signal(signal.SIGINT)
-        command.finish(130)
+        command.process.terminate()
+        command.finish(143)
+    assert "SIGTERM" not in command.stderr
     assert not any(map(alive, processes))
 
 
@@ -174,6 +175,7 @@ def test_a_killed_driver_continues_long_training_from_its_checkpoint(tmp_path, s
     with Command(tmp_path, grid, environment=sabotage.environment) as command:
         [reached] = wait_until(lambda: [call.resumed_epoch for call in sabotage.calls()[1:2]])
         command.process.kill()
+        command.finish(-signal.SIGKILL)
     assert reached > 0
 
     sabotage.reset()
