@@ -38,6 +38,7 @@ class Spool:
     def push(self, runs: Sequence[Run]) -> None:
         from sweeps.tracking.wire import encode
 
+        self.folder.mkdir(parents=True, exist_ok=True)  # a cache may be emptied at any time
         partial = self.folder / "partial"
         try:
             partial.write_bytes(encode(runs))

@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from typing import TYPE_CHECKING, Any
 
 from gdyaml.errors import InputError, ServiceError
@@ -111,6 +112,7 @@ def _set_environment(destination: Destination, artifacts: str) -> None:
         MLFLOW_ENABLE_WORKSPACES="false",
     )
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's to fix
 
 
 def _app(destination: Destination, database: Database | None, auth: bool) -> Any:

@@ -9,6 +9,7 @@ import time
 from contextlib import closing
 
 import pytest
+from mlflow import MlflowClient
 
 from gdyaml.errors import ServiceError
 from sweeps.tracking.connect import open_store
@@ -191,6 +192,15 @@ def test_a_silent_server_is_given_up_on(monkeypatch):
 def test_a_wrong_database_password_is_reported(postgres_uri, tmp_path):
     wrong = postgres_uri.replace("word", "ward")
     assert "password authentication failed" in finish(start(tmp_path, wrong, "e"), 1)
+
+
+def test_a_servers_unwritable_folder_is_reported_before_training(ours, stock, name):
+    for server, served in ((ours, "mlruns"), (stock, "mlartifacts")):
+        (server.folder / served).mkdir(exist_ok=True)
+        (server.folder / served / "blocked").write_text("a file")
+        MlflowClient(server.url).create_experiment(name, "mlflow-artifacts:/blocked/1")
+        with pytest.raises(ServiceError, match="blocked"):
+            open_store(server.url, name).prepare()
 
 
 def test_an_unwritable_artifact_folder_is_reported_and_nothing_is_made(tmp_path, sqlite_uri):
