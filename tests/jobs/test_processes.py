@@ -18,7 +18,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux adop
 
 
 def test_a_timeout_leaves_no_process_and_is_retried(project):
-    project.write(timeout=1.5, retries=1)
+    project.write(timeout=2, retries=1)
     project.script({"sleep": 100, "daemon": True})
     firing = project.trigger()
     assert (firing.status, len(firing.sweeps[0].logs)) == ("timed out", 2)

@@ -86,6 +86,7 @@ def test_after_a_kill_and_a_timeout_nothing_is_left_and_the_sweep_resumes(projec
     assert (scheduler.returncode, alive(family)) == (1, [])
 
     write_grid([QUICK, ENDLESS | {"epochs": 5}])
+    project.write(grid="grid.yaml")
     (result,) = sweep_json("schedule", "trigger", project.file, "nightly")["sweeps"]
     assert (result["planned"], result["trained"], len(runs())) == (5, 1, 5)
     assert project.statuses() == ["interrupted", "timed out", "ok"]
