@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import settings
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
@@ -10,3 +11,12 @@ for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share servers or a cluster in one process, so that those start once."""
+    for item in items:
+        area = item.path.parent.name
+        shared = area in ("deploy", "execution", "tracking")
+        item.add_marker(pytest.mark.xdist_group(area if shared else f"{area}.{item.path.stem}"))

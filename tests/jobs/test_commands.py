@@ -69,7 +69,7 @@ def test_history_is_shown_though_the_jobs_file_is_broken(project):
 
 def test_a_history_of_format_1_is_read_and_continued(project):
     project.history.folder.mkdir()
-    shutil.copy(Path(__file__).with_name("history-format-1.db"), project.history.file)
+    shutil.copy(Path(__file__).parents[1] / "fixtures/history-format-1.db", project.history.file)
     project.once("2027-01-04T16:00Z")
     assert project.statuses() == ["ok", "missed", "failed", "missed", "data unchanged"]
     assert project.history.firings()[-1].sweeps[0].change == -1
