@@ -1,5 +1,6 @@
 """Checking the caller's arrays, and bringing them into the form that kernels read."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def finite(name: str, values: ArrayLike, dtype: str) -> NDArray[Any]:
     with np.errstate(over="ignore", invalid="ignore"):
         array = np.asarray(given, dtype, order="C")
         # The extremes reveal any NaN or infinity, and need no temporary array.
-        if array.size == 0 or (np.isfinite(array.min()) and np.isfinite(array.max())):
+        if array.size == 0 or (math.isfinite(array.min()) and math.isfinite(array.max())):
             return array
     place = np.unravel_index(np.isfinite(array).argmin(), array.shape)
     found = f"{name}[{', '.join(map(str, place))}] is {given[place]}"
@@ -28,9 +29,8 @@ def finite(name: str, values: ArrayLike, dtype: str) -> NDArray[Any]:
     raise ValueError(f"{found}, but every value must be finite. Drop or impute it.")
 
 
-def inputs(name: str, values: ArrayLike, dtype: str, columns: int | None = None) -> NDArray[Any]:
-    """Return a checked (rows, columns) array."""
-    array = finite(name, values, dtype)
+def table(name: str, array: NDArray[Any], columns: int | None) -> NDArray[Any]:
+    """Return `array` if it is (rows, columns), with any number of columns for None."""
     if array.ndim != 2 or array.shape[1] == 0:
         raise ValueError(
             f"{name} has shape {array.shape}, but must be (rows, columns) with a column or more. "

@@ -114,8 +114,8 @@ class Cohort:
             return
         for init in {config.init for config in configs}:
             members = [index for index, config in enumerate(configs) if config.init == init]
-            seeds, inverse = np.unique([configs[i].seed for i in members], return_inverse=True)
-            weights[members] = initializers.draw(init, seeds.tolist(), self.widths)[inverse]
+            seeds = [configs[index].seed for index in members]
+            weights[members] = initializers.draw(init, seeds, self.widths)
         if not self.config.bias:
             for _, bias in layer_views(weights, self.widths):
                 bias[...] = 0
@@ -123,10 +123,9 @@ class Cohort:
     def _round(self, going: NDArray[np.intp], limit: int, deadline: float) -> None:
         """Advance the given trainings by some epochs, but not past `limit`."""
         records, parameters = self.records[going], self.parameters[going]
-        lanes = self._trainer(len(going)).lanes
-        packs = range(0, len(going), lanes)
+        packs = list(self._packs(len(going)))
         seconds = math.inf  # one pack has no lanes to win back, and ends when its runs have
-        if len(packs) > 1 and lanes > 1:
+        if len(packs) > 1 and packs[0][0].lanes > 1:
             stopping = records["patience"].any() or (records["tolerance"] >= 0).any()
             seconds = ROUND_SECONDS_WITH_STOPPING if stopping else ROUND_SECONDS
         # The cost is only an estimate, so the deadline is approached in ever shorter rounds.
@@ -136,13 +135,20 @@ class Cohort:
 
         self._extend_curves(last)
         records["curve"] = self.curves.ctypes.data + going * self.curves.strides[0]
-        for first in packs:
-            pack = slice(first, first + lanes)
-            trainer = self._trainer(len(going[pack]))
+        for trainer, pack in packs:
             trainer.set(first_epoch=self.epoch + 1, last_epoch=last)
             trainer.train(records[pack], parameters[pack], (last - self.epoch) * self.epoch_seconds)
         records["curve"] = 0
         self.records[going], self.parameters[going], self.epoch = records, parameters, last
+
+    def _packs(self, count: int) -> Iterator[tuple[Trainer, slice]]:
+        """Cut `count` trainings into packs: full ones, then what best suits the rest."""
+        first = 0
+        while first < count:
+            trainer = self._trainer(count - first)
+            for _ in range(max(1, (count - first) // trainer.lanes)):
+                yield trainer, slice(first, first + trainer.lanes)
+                first += trainer.lanes
 
     def _extend_curves(self, epoch: int) -> None:
         count, room, _ = self.curves.shape

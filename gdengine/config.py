@@ -7,7 +7,7 @@ derived from the fields of `Config`.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
-from numbers import Integral, Real
+from numbers import Real
 from operator import attrgetter
 from typing import Any
 
@@ -46,19 +46,25 @@ class Parameter:
 
     def are_canonical(self, values: tuple[Any, ...]) -> bool:
         """Say if `parse` would accept all the values and leave them as they are."""
-        if self.kind in (int, float) and set(map(type, values)) == {self.kind}:
+        types = set(map(type, values))
+        if types <= {str, type(None)}:
+            return set(values) <= set(self.words)
+        if self.kind in (int, float) and types == {self.kind}:
             # Between allowed extremes, only NaN could be refused.
-            values = (min(values), max(values), *(value for value in values if value != value))
-        distinct = dict(zip(map(id, values), values, strict=True))  # by identity, as True == 1
+            values = (*{min(values), max(values)}, *(value for value in values if value != value))
         try:
-            return all(repr(self.parse(value)) == repr(value) for value in distinct.values())
+            # Told apart by identity, as True == 1 and a list has no hash.
+            for value in {id(value): value for value in values}.values():
+                if repr(self.parse(value)) != repr(value):
+                    return False
         except ValueError:
             return False
+        return True
 
     def _admits(self, value: Any) -> bool:
-        if not isinstance(value, Real) or isinstance(value, bool):
+        if not isinstance(value, (int, float, Real)) or isinstance(value, bool):
             return False
-        number = int(value) if isinstance(value, Integral) else float(value)
+        number = value if isinstance(value, int) else float(value)
         return (
             max(self.low, -1e300) <= number <= min(self.high, 1e300)
             and number not in self.exclusive
@@ -188,12 +194,15 @@ class Config:
                 values[name] = parameter.parse(value)
             except ValueError as error:
                 raise ValueError(f"{name} is {value!r}, but {error}.") from None
+        self._check_loss()
+        return replace(self, **values)
+
+    def _check_loss(self) -> None:
         if self.loss == "cross_entropy" and self.output == "linear":
             raise ValueError(
                 "loss cross_entropy needs probabilities, which a linear output doesn't give. "
                 "Use output sigmoid or softmax, or loss mse."
             )
-        return replace(self, **values)
 
 
 PARAMETERS: dict[str, Parameter] = {f.name: f.metadata["parameter"] for f in fields(Config)}
@@ -209,6 +218,6 @@ def check_all(configs: Iterable[Config]) -> list[Config]:
     columns = zip(*map(attrgetter(*PARAMETERS), configs), strict=True)
     if not all(map(Parameter.are_canonical, PARAMETERS.values(), columns)):
         return [config.checked() for config in configs]
-    for config in {(config.loss, config.output): config for config in configs}.values():
-        config.checked()
+    for config in configs:
+        config._check_loss()
     return configs

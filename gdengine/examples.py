@@ -74,9 +74,9 @@ def _rows(
     inputs: int | None = None,
     outputs: int | None = None,
 ) -> Rows:
-    x = arrays.inputs(f"{prefix}x", x, dtype, inputs)
+    x = arrays.table(f"{prefix}x", arrays.finite(f"{prefix}x", x, dtype), inputs)
     y = arrays.finite(f"{prefix}y", y, dtype)
-    y = arrays.inputs(f"{prefix}y", y[:, None] if y.ndim == 1 else y, dtype, outputs)
+    y = arrays.table(f"{prefix}y", y[:, None] if y.ndim == 1 else y, outputs)
     if len(x) != len(y):
         raise ValueError(f"{prefix}x has {len(x):,} rows, but {prefix}y has {len(y):,}.")
     if not 1 <= len(x) <= MAX_ROWS:

@@ -47,7 +47,7 @@ def predict(networks: Sequence[Network], x: ArrayLike) -> NDArray[Any]:
         raise ValueError("networks differ in shape, dtype or units. Predict with each kind apart.")
     dtype = "float32" if np.asarray(first.layers[0].weight).dtype == np.float32 else "float64"
     flat = flatten([network.layers for network in networks], widths, dtype)
-    x = arrays.inputs("x", x, dtype, widths[0])
+    x = arrays.table("x", arrays.finite("x", x, dtype), widths[0])
     seconds = len(networks) * packing.prediction_seconds(widths, first.activation, dtype, len(x))
     return predictor(widths, first.activation, first.output, dtype).predict(flat, x, seconds)
 

@@ -1,7 +1,7 @@
 """Which runs train together, in what layout, and at roughly what cost."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,22 @@ MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps
 
 # A batch of at most this many rows is too short to fill vectors or to hide their latency.
 FEW_ROWS = 4
-# Runs share vectors while their weights, a vector each, take at most this many bytes.
-LANE_BYTES = 32_000
-LANE_BYTES_FEW_ROWS = 80_000
-THIN_FACTOR = 30
-# With few rows, this many vectors of runs train side by side while their weights take no more.
-INTERLEAVE = 4
-INTERLEAVE_BYTES = 40_000
+INTERLEAVE = 4  # vectors of runs that train side by side, to hide latency and share the rows
 
-CYCLES_PER_SECOND = 3e9
+
+class Room(NamedTuple):
+    """The most bytes that a network's weights may take, a vector each, in a layout."""
+
+    interleaved: int
+    runs_in_lanes: int
+
+
+ROOM = Room(2_000, 32_000)
+ROOM_FOR_FEW_ROWS = Room(10_000, 80_000)
+# Alone, a linear model with few outputs would spend its time transposing the inputs.
+ROOM_FOR_THIN = Room(64_000, 960_000)
+
+CYCLES_PER_SECOND = 3.3e9
 
 
 def pack_key(config: Config) -> Hashable:
@@ -97,8 +104,9 @@ def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Bluepri
     from gdengine.kernels.vector import Format
 
     registers = _registers(widths, batch)
-    used = registers if runs > _register_lanes(config.dtype) else 1
-    alone = runs == 1 and batch > FEW_ROWS and bool(config.hidden)
+    lanes = _register_lanes(config.dtype)
+    used = registers if runs > 2 * lanes else 1
+    alone = runs <= max(1, lanes // 4) and batch > FEW_ROWS and bool(config.hidden)
     return Blueprint(
         Format(target.host(), config.dtype, used or 1, runs_in_lanes=registers > 0 and not alone),
         widths,
@@ -117,13 +125,9 @@ def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Bluepri
 def _registers(widths: Widths, batch: int) -> int:
     """Return how many vector registers of runs make a pack, or 0 if a run trains alone."""
     size = weight_count(widths) * _register_bytes()
-    if batch > FEW_ROWS:
-        # Alone, a linear model with few outputs would spend its time transposing the inputs.
-        thin = len(widths) == 2 and widths[1] <= 4
-        return int(size <= LANE_BYTES * (THIN_FACTOR if thin else 1))
-    if size * INTERLEAVE <= INTERLEAVE_BYTES:
-        return INTERLEAVE
-    return int(size <= LANE_BYTES_FEW_ROWS)
+    thin = len(widths) == 2 and widths[1] <= 4
+    room = ROOM_FOR_FEW_ROWS if batch <= FEW_ROWS else ROOM_FOR_THIN if thin else ROOM
+    return INTERLEAVE if size <= room.interleaved else int(size <= room.runs_in_lanes)
 
 
 def _forward_cycles(widths: Widths, activation: str) -> float:

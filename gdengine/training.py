@@ -106,7 +106,8 @@ def warm_up(configs: Iterable[Config], inputs: int, outputs: int) -> None:
         _check_size(config, inputs, outputs)
         widths = (inputs, *config.hidden, outputs)
         batch = packing.batch_rows(config, rows=2**62)
-        Trainer(packing.blueprint(config, widths, batch, runs=1 + len(others)))
+        runs = len(set(map(_all_but_epochs, [config, *others])))
+        Trainer(packing.blueprint(config, widths, batch, runs))
         predictor(widths, config.activation, config.output, config.dtype)
 
 

@@ -13,7 +13,7 @@ class Activation(NamedTuple):
 
 
 def sigmoid(z: Value) -> Value:
-    decay = exponential(z, scale=-1)
+    decay = exponential(z, scale=-1, quick=True)
     denominator = decay.denominator
     return denominator / fma(decay.power, decay.numerator, denominator)
 

@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 from gdengine.kernels.vector import INT32, INT64, Value, at_least, at_most, fma
 
+# (f^2 + a f + b) / (f^2 - a f + b) with the least greatest error from 2^f, for |f| <= 1/2.
+QUICK_FIT = 8.67783888859387, 25.03910682679316
+
 
 class Exponential(NamedTuple):
     """e^x as power * (even + fraction * odd) / (even - fraction * odd).
@@ -32,10 +35,11 @@ class Exponential(NamedTuple):
         return fma(self.power - 1, self.even, (self.power + 1) * (self.fraction * self.odd))
 
 
-def exponential(x: Value, scale: float = 1) -> Exponential:
+def exponential(x: Value, scale: float = 1, *, quick: bool = False) -> Exponential:
     """Split e^(scale * x) into a power of two and the Padé approximant of what is left.
 
-    The exponent saturates a little before the dtype would overflow. NaN stays NaN.
+    The exponent saturates a little before the dtype would overflow. NaN stays NaN. In float32,
+    `quick` is a shorter formula with a relative error of 4.4e-7, which `excess` can't bear.
     """
     order, limit, mantissa_bits, exponent_bias = (
         (6, 680, 52, 1023) if x.is_double else (3, 80, 23, 127)
@@ -49,6 +53,9 @@ def exponential(x: Value, scale: float = 1) -> Exponential:
     bits = rounded.cast("bitcast", INT64 if x.is_double else INT32)
     power = (bits << mantissa_bits).cast("bitcast", x.element)
 
+    if quick and not x.is_double:
+        a, b = QUICK_FIT
+        return Exponential(power, fraction, fma(fraction, fraction, b), x.like(a))
     terms = [
         math.comb(order, k) / math.perm(2 * order, k) * math.log(2) ** k for k in range(order + 1)
     ]

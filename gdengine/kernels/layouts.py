@@ -52,8 +52,8 @@ class Layout:
         self.size = 0
         self.ones: list[slice] = []  # the parts of the workspace that hold 1
         self.rows_per_vector = 1 if format.runs_in_lanes else self.lanes
-        if blueprint.row_by_row:
-            self.chunk_rows = 32 // format.registers_per_vector
+        if blueprint.row_by_row:  # a batch of few rows is one chunk however it is interleaved
+            self.chunk_rows = 32 // format.registers_per_vector if blueprint.few_rows else 32
         else:
             self.chunk_rows = 128 if max(blueprint.widths) > 128 else 64
 
@@ -227,11 +227,8 @@ class TrainingLayout(Layout):
         ]
         accumulate += [each for layer in reversed(layers) for each in self.backward(layer)]
         weights, kept, *moments, gradients = map(self.slot, range(self.slots + 1))
-        update = call(
-            optimizers.update,
-            *(self.slot_vectors, self.rates, Field("step"), gradients, weights, *moments),
-            optimizer=blueprint.optimizer,
-        )
+        operands = (self.slot_vectors, self.rates, Field("step"), gradients, weights)
+        update = call(optimizers.update, *operands, *moments, optimizer=blueprint.optimizer)
         return {
             "enter": self.enter(),
             "leave": self.leave(),

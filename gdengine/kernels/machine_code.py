@@ -8,6 +8,7 @@ import functools
 import hashlib
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -84,7 +85,8 @@ def _compile_once(path: Path, build: Callable[[], bytes]) -> bytes:
         if image := _read(path):  # another process compiled it while this one waited
             return image
         image = build()
-        path.write_bytes(hashlib.sha256(image).digest() + image)
+        with suppress(OSError):  # on a full disk, the next process just compiles again
+            path.write_bytes(hashlib.sha256(image).digest() + image)
         return image
 
 

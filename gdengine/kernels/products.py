@@ -94,10 +94,11 @@ def _product(
 ) -> Iterator[Entry]:
     """Loop over the entries of the product, computing a tile of them at a time in registers."""
     code.assume(k > 0)
-    # A quarter of the registers is left for the operands.
-    room = code.format.target.registers * 3 // 4 // code.format.registers_per_vector
+    # The operands get a quarter of the registers, and at least a vector and a scalar.
+    registers, per_vector = code.format.target.registers, code.format.registers_per_vector
+    room = (registers - max(registers // 4, per_vector + 1)) // per_vector
     for top, height in code.blocks(m, [size for size in (6, 4, 2, 1) if size <= room]):
-        widest = min(room // height, 8)
+        widest = min(room // height, 8 if height == 1 else 4)
         for first, width in code.blocks(
             n, [widest, *(size for size in (4, 2, 1) if size < widest)]
         ):

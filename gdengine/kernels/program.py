@@ -17,7 +17,6 @@ from gdengine.kernels import machine_code
 from gdengine.kernels.records import CALL_WORDS, JOB
 from gdengine.kernels.vector import DOUBLE, INT64, POINTER, Code, Format, Value, View
 
-
 UNKNOWN = -1
 
 
