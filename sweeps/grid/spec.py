@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -87,16 +88,16 @@ class Grid:
     def artifacts(self) -> str | None:
         """`tracking.artifacts`, where a folder follows the file as other paths do."""
         given = self.spec.tracking.artifacts
-        return given if not given or ":" in given else str(self.folder / Path(given).expanduser())
+        return given if not given or ":" in given else str(self.folder / expanduser(given))
 
     @property
     def files(self) -> dict[str, Path]:
         """The other files that it names, by key."""
         named = {"data.path": self.spec.data.path, "initial_weights": self.spec.initial_weights}
         return {
-            key: self.folder / Path(name).expanduser()
+            key: self.folder / expanduser(name)
             for key, name in named.items()
-            if isinstance(name, str | Path)
+            if isinstance(name, str)
         }
 
 

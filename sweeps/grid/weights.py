@@ -1,6 +1,7 @@
 """Read `initial_weights`: layers written out, or a weights file."""
 
 import hashlib
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ def read_weights(value: Any, folder: Path) -> tuple[Layer, ...] | None:
         return None
     if isinstance(value, str):
         try:
-            return read_layers(folder / Path(value).expanduser())
+            return read_layers(folder / expanduser(value))
         except InputError as error:
             raise InputError(str(error), key=KEY) from None
     if not (isinstance(value, list) and value):
