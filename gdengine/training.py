@@ -52,7 +52,7 @@ def train(
     Raises:
         ValueError: Before any training, naming the argument and what is wrong with it.
     """
-    from gdengine.cohort import Cohort, Training
+    from gdengine.cohort import Cohort, Training  # here, as it loads LLVM
 
     if time_limit is not None and not time_limit >= 0:
         raise ValueError(f"time_limit is {time_limit}, but must be at least 0 seconds, or None.")

@@ -62,7 +62,9 @@ class Layout:
         if format.runs_in_lanes:  # every run reads the same inputs, as they were gathered
             first = self.x.corner(0, -1)
             self.ones.append(slice(first.start, first.corner(self.chunk_rows).start, first.down))
-        self.units = [first.transposed if format.runs_in_lanes else self.columns(inputs)]
+            self.units = [first.transposed]
+        else:
+            self.units = [self.columns(inputs)]
         self.units += [self.columns(width) for width in others]
         self.sums = self.units[-1].corner(1)
 
@@ -84,9 +86,8 @@ class Layout:
         """Reserve a chunk's (rows, width) scalars, with room before and after each row."""
         register = self.lanes // self.format.registers_per_vector
         down = self.pitch(_round_up(width + 2, register))
-        return Matrix(
-            self.reserve(self.line + self.chunk_rows * down) + self.line, down, Fixed(1), True
-        )
+        start = self.reserve(self.line + self.chunk_rows * down) + self.line
+        return Matrix(start, down, Fixed(1), scalar=True)
 
     def columns(self, units: int) -> Matrix:
         """Reserve a row of ones and a chunk's (units, columns) vectors."""
@@ -154,10 +155,10 @@ class PredictionLayout(Layout):
             calls += self.forward(layer, weight, bias)
             start = bias.start + fan_out
         outputs, sums = blueprint.widths[-1], self.sums
-        calls.append(call(losses.emit, outputs, COLUMNS, sums, output=blueprint.output))
-        calls.append(
-            call(rows.scatter, ROWS, outputs, Field("predictions"), ORDER, sums.of_scalars())
-        )
+        calls += [
+            call(losses.emit, outputs, COLUMNS, sums, output=blueprint.output),
+            call(rows.scatter, ROWS, outputs, Field("predictions"), ORDER, sums.of_scalars()),
+        ]
         fetch = [call(rows.gather, ROWS, count, Field("networks"), ORDER, flat, pad=False)]
         return {"enter": self.enter(), "leave": self.leave(), "fetch": fetch, "predict": calls}
 
@@ -220,12 +221,8 @@ class TrainingLayout(Layout):
 
         if blueprint.few_rows and not self.format.runs_in_lanes:
             forward = [each for layer in layers for each in self.forward_by_table(layer)]
-        accumulate = [
-            *read,
-            *forward,
-            call(losses.differentiate, *ends, Field("row_share"), **kind),
-        ]
-        accumulate += [each for layer in reversed(layers) for each in self.backward(layer)]
+        differentiate = call(losses.differentiate, *ends, Field("row_share"), **kind)
+        backward = [each for layer in reversed(layers) for each in self.backward(layer)]
         weights, kept, *moments, gradients = map(self.slot, range(self.slots + 1))
         operands = (self.slot_vectors, self.rates, Field("step"), gradients, weights)
         update = call(optimizers.update, *operands, *moments, optimizer=blueprint.optimizer)
@@ -233,7 +230,7 @@ class TrainingLayout(Layout):
             "enter": self.enter(),
             "leave": self.leave(),
             "measure": measure,
-            "accumulate": accumulate,
+            "accumulate": [*read, *forward, differentiate, *backward],
             "update": [] if self.steps_at_once else [update],
             "keep": [call(optimizers.keep, self.slot_vectors, self.marks, weights, kept)],
         }

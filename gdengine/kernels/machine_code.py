@@ -53,7 +53,7 @@ def load(name: str, variant: str, target: Target, source: Callable[[], str]) -> 
 
 def compile_object(source: str, target: Target) -> bytes:
     """Turn LLVM source into an object file."""
-    _linker()
+    _linker()  # registers this machine's back end
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
     )
