@@ -1,6 +1,7 @@
 """Predictions for the rows of a table file, as CSV."""
 
 import csv
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +15,8 @@ from sweeps.model.model import Model
 from sweeps.model.spreadsheet import as_text
 from sweeps.table.cells import Table
 from sweeps.table.encoding import Classes, Encoding, needed
-from sweeps.table.notation import counted
+from sweeps.table.features import UNSEEN, Category
+from sweeps.table.notation import counted, shown
 from sweeps.table.readers import read_table
 from sweeps.table.spec import Reading
 
@@ -41,9 +43,10 @@ def prediction_columns(
 
 def write_predictions(
     model: Model, table: Path, out: TextIO, *, probabilities: bool, reading: Reading | None
-) -> None:
+) -> list[str]:
     """Write one row for each row of `table`, or raise InputError having written nothing.
 
+    Returns a remark for each column that has labels which the model was not trained on.
     `reading` is how the training file was read. The table may be written that way, or plainly.
     """
     rows = _read(table, reading or Reading(missing=model.encoding.missing), model.encoding)
@@ -53,6 +56,21 @@ def write_predictions(
     for start in range(0, len(rows), _BLOCK_ROWS):
         cells = (_cells(column[start : start + _BLOCK_ROWS]) for column in columns.values())
         writer.writerows(zip(*cells, strict=True))
+    return [*_unseen_labels(rows, model.encoding)]
+
+
+def _unseen_labels(table: Table, encoding: Encoding) -> Iterator[str]:
+    for feature in encoding.features:
+        if isinstance(feature, Category) and feature.labels:
+            column = feature.read(table, needed(table, feature.name))
+            codes = column.values[feature.values(column) == UNSEEN]
+            if len(codes):
+                new, known = shown(column.labels[codes[0]]), shown(feature.labels[0])
+                yield (
+                    f"Column {shown(feature.name)}: {len(codes):,} of {counted(len(table), 'row')} "
+                    f"have a label that training never saw, such as {new}. The model ignores "
+                    f"those; it knows labels like {known}."
+                )
 
 
 def _cells(column: NDArray[Any]) -> list[Any]:

@@ -18,6 +18,7 @@ from sweeps.table.notation import (
     resembles_number,
     shown,
     spelling,
+    unmarked,
 )
 
 Kind = Literal["number", "date", "category"]
@@ -65,7 +66,7 @@ def kind_of(table: Table, name: str) -> Kind:
         return "number"
     if mostly(dates.resembles_date):
         return "date"
-    if mostly(lambda text: resembles_number(text, units=len(sample) > _FEW)):
+    if mostly(lambda text: resembles_number(unmarked(text)[1], units=len(sample) > _FEW)):
         return "number"
     return "category"
 
@@ -73,7 +74,9 @@ def kind_of(table: Table, name: str) -> Kind:
 def as_numbers(table: Table, name: str) -> Column:
     cells = table.columns[name]
     if isinstance(cells, Text):
-        values = _parsed(table, name, cells, table.notation.number, _not_a_number)
+        values = _parsed(
+            table, name, _without_mark(table, cells), table.notation.number, _not_a_number
+        )
     else:
         values = cells
     if markers := table.notation.missing_numbers:
@@ -87,6 +90,19 @@ def as_numbers(table: Table, name: str) -> Column:
             "Correct the cell, or empty it."
         )
     return Column(name, "number", values)
+
+
+def _without_mark(table: Table, cells: Text) -> Text:
+    """Drop a currency or percent sign that every value has. If only some do, they are refused."""
+    usual, texts = "", []
+    for text in cells.distinct:
+        mark, digits = unmarked(text)
+        if not table.notation.is_missing(text):
+            usual = usual or mark
+            if not mark or mark != usual:
+                return cells
+        texts.append(digits)
+    return Text(cells.codes, texts)
 
 
 def _not_a_number(text: str, row: int) -> str:

@@ -13,7 +13,11 @@ _THOUSANDS = {
 }
 _PLAIN_NUMBER = re.compile(r"([-+]?\d{1,99})(?:\.0*)?|[-+]?\d*\.\d+")
 _QUANTITY = re.compile(
-    r"(?P<sign>[^\w\s]{0,2}?) ?[-+]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?P<unit>\D{0,8})"
+    r"(?P<sign>[^\w\s]{0,2}?) ?[-+]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?P<unit>(?!-\w)\D{0,8})"
+)
+_MARKED = re.compile(  # a currency's code counts only beside cents: APT 12 is no amount
+    r"(?P<minus>-?)(?P<before>[$€£¥₹]|[A-Z]{3}(?= .*[.,]\d\d$))?\s?"
+    r"(?P<digits>[-+]?\d[\d.,'\s]*?)\s?(?P<after>[%$€£¥₹]|(?<=[.,]\d\d\s)[A-Z]{3})?"
 )
 _ZERO_PADDED = re.compile(r"0\d+")
 
@@ -65,6 +69,13 @@ def resembles_number(text: str, *, units: bool = False) -> bool:
     """Whether `text` is a number in some notation, or with `units` one such as 39.1 mm or $5."""
     match = _QUANTITY.fullmatch(text.strip())
     return match is not None and (units or not (match["sign"] or match["unit"]))
+
+
+def unmarked(text: str) -> tuple[str, str]:
+    """Split an amount such as $5.00 or 15% into its mark and its number. Other text has no mark."""
+    match = _MARKED.fullmatch(text.strip())
+    mark = (match["before"] or "") + (match["after"] or "") if match else ""
+    return (mark, match["minus"] + match["digits"]) if match and mark else ("", text)
 
 
 def number_label(value: float) -> str:

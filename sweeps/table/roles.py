@@ -17,8 +17,9 @@ from sweeps.table.spec import DataSpec, Task
 
 _AMBIGUOUS_VALUES = 20  # up to this many whole numbers may be codes for classes
 _MIN_IDENTIFIERS = 10  # fewer distinct values are never taken for identifiers
+_MIN_SUMMED = 10  # a last value may equal the sum of fewer by chance
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(num\w*)?|unnamed.*)|.*[a-z]I[dD]")
-_TOTALS = {"total", "totals", "total:", "grand total", "subtotal", "sum"}
+_TOTALS = {"total", "totals", "total:", "grand total", "subtotal", "sum", "average", "mean"}
 
 
 class AmbiguousTaskError(InputError):
@@ -84,6 +85,8 @@ def assign_roles(source: Source, spec: DataSpec) -> Roles:
         task = "classification"
     with about("target"):
         task, targets = _targets(table, target_names, task, spec.match_case)
+    if task == "regression" and spec.path:
+        _refuse_bare_sum(table, targets[0])
 
     unused = dict.fromkeys(dropped, "dropped")
     taken = {*target_names, *dropped, *(groups if listed is None else [])}
@@ -121,6 +124,19 @@ def _refuse_totals(table: Table) -> None:
                     f"{table.place(name, len(table) - 1)}: {shown(last)} marks a row of totals, "
                     "which is not an observation. Delete that row."
                 )
+
+
+def _refuse_bare_sum(table: Table, target: Column) -> None:
+    above, last = target.values[:-1], target.values[-1]
+    if (
+        np.count_nonzero(above > 0) >= _MIN_SUMMED
+        and last > 0
+        and np.isclose(np.nansum(above), last, 1e-6, 0)
+    ):
+        raise InputError(
+            f"{table.place(target.name, len(above))}: is the sum of the cells above, so this is a "
+            "row of totals and not an observation. Delete that row."
+        )
 
 
 def _targets(

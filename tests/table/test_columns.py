@@ -67,7 +67,7 @@ def test_numbers_can_be_categories_and_markers_of_missing():
     assert inputs.tolist() == [[0, 1, 0, 1, 0], [1, 0, 0, 3, 1], [0, 1, 0, 3, 0], [0, 0, 1, 5, 0]]
 
 
-@pytest.mark.parametrize("form", ["{} mm", "${}", "{}%"])
+@pytest.mark.parametrize("form", ["{} mm", "~{}", "{}kg"])
 def test_a_column_of_numbers_with_units_is_not_one_hot(form):
     column = [form.format(n % 15 + 0.5) for n in range(90)]
     assert "is not a number" in refusal(columns_text(size=column, y=noise(90)))
