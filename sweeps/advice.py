@@ -10,6 +10,7 @@ from sweeps.grid.axes import Interval
 from sweeps.planning.settings import show
 from sweeps.planning.space import Space
 from sweeps.ranking import Entry, Metric
+from sweeps.table.notation import counted
 from sweeps.trials import Curve
 
 EDGE = 0.05  # the outer share of a continuous range that counts as its edge
@@ -28,24 +29,36 @@ def advise(
     if not winner.complete:
         yield "No setting finished on all its seeds and folds, so this winner is not reliable."
     baseline = space.basis.baseline.get(metric.name)
-    if baseline is not None and metric.cost(winner.score) >= metric.cost(baseline):
+    if (
+        baseline is not None
+        and space.basis.rows > 1
+        and metric.cost(winner.score) >= metric.cost(baseline)
+    ):
         yield "The winner is no better than the baseline, which ignores the inputs."
     if ties := sum(entry.tied for entry in entries):
         others = "1 other setting is" if ties == 1 else f"{ties:,} other settings are"
         yield f"{others} within noise of the winner (marked ~)."
     if len(entries) > 1 and len(winner.runs) == 1 and "seed" not in winner.setting.inert:
         yield "One run per setting can't tell merit from luck. Add `seed: {from: 0, to: 4}`."
-    for name, value in winner.setting.values.items():
-        if name != "epochs" and (edge := _edge(space, name, value)):
-            yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try going further."
+    if not 0 < ties == len(entries) - 1:  # if all are alike, the winner's place says nothing
+        for name, value in winner.setting.values.items():
+            if name != "epochs" and (edge := _edge(space, name, value)):
+                yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try beyond it."
+    if _still_improving(entries, curves):
+        epochs = counted(winner.setting.values["epochs"], "epoch")
+        yield f"The winner was still improving after {epochs}. Try more."
+
+
+def _still_improving(entries: Sequence[Entry], curves: Sequence[Curve]) -> bool:
+    winner, values = entries[0], entries[0].setting.values
     ran_out = sum(run is not None and run.outcome == "completed" for run in winner.runs)
-    if (
-        ran_out * 2 > len(winner.runs)
-        and curves
-        and np.median([*map(_drop, curves)]) > STILL_FALLING
-    ):
-        epochs = winner.setting.values["epochs"]
-        yield f"The winner was still improving after {epochs:,} epochs. Try more."
+    if ran_out * 2 <= len(winner.runs) or not curves:
+        return False
+    others = (entry.setting.values for entry in entries)
+    longer = (other for other in others if other["epochs"] > values["epochs"])
+    if any(other | {"epochs": 0} == values | {"epochs": 0} for other in longer):
+        return False  # more epochs were tried, and lost
+    return bool(np.median([*map(_drop, curves)]) > STILL_FALLING)
 
 
 def _edge(space: Space, name: str, value: Any) -> str | None:

@@ -76,7 +76,9 @@ def run(
                 trainer.flush()
         # A sweep that was killed after its last run has yet to be summarised.
         this_data = {DATA_TAG: sweep.space.basis.fingerprint}
-        if trainer.trained or (findings.model_run and not summaries(sweep, store, **this_data)):
+        if trainer.trained or (
+            findings.model_run and not summaries(sweep.grid, store, **this_data)
+        ):
             store.write([summary_run(findings, list(overrides), start_ms)])
         registration = None
         if register and findings.model_run:

@@ -13,6 +13,7 @@ from sweeps.model.model import Evaluation, Model
 from sweeps.planning.settings import Replicate, Setting, new_epochs
 from sweeps.ranking import Entry, Leaderboard, Metric, Step, rank
 from sweeps.sweep import Sweep
+from sweeps.table.notation import counted, shown
 from sweeps.tracking.links import compare_link, runs_link
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, Store, Stored
 from sweeps.trials import Curve
@@ -93,7 +94,7 @@ class Findings:
     def gaps(self) -> Iterator[str]:
         """Say what the winner was chosen or made without."""
         if missing := sum(entry.missing for entry in self.searched):
-            yield f"{missing:,} runs have no result yet. `sweep run` trains them."
+            yield f"There is no result yet for {counted(missing, 'run')}. Run the sweep again."
         if self.refit and self.model_run and self.model_run[1].fold is not None:
             yield "The winner's refit is missing or diverged, so its model is that of one fold."
 
@@ -103,6 +104,13 @@ class Findings:
         watched = "val_loss" if basis.held_out else "loss"
         curves = self.store.curves(_ids(self.ranked[0])[:TOP_RUNS], watched)
         notes = [*self.gaps, *advise(self.ranked, sweep.space, sweep.metric, [*curves.values()])]
+        if basis.task == "classification" and (seen := self.evaluation):
+            never = sorted({*np.unique(seen.actual)} - {*np.unique(seen.predicted)})
+            if never:
+                notes.append(
+                    f"The winner never predicts {shown(seen.classes[never[0]])}. Try "
+                    "`class_weight: balanced`, or use `sweep predict --probabilities`."
+                )
         method = sweep.grid.spec.search.method
         return Leaderboard(
             experiment=sweep.grid.experiment,

@@ -8,9 +8,11 @@ import uuid
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from importlib.metadata import version
+from typing import Any
 
 from gdyaml.errors import InputError
 from sweeps.findings import Findings
+from sweeps.grid.spec import Grid
 from sweeps.planning.settings import Basis, show
 from sweeps.planning.space import Space
 from sweeps.records import common_tags
@@ -24,9 +26,9 @@ WINNER_TAG = "sweep.winner"  # the id of the run that holds the winner's model
 PACKAGES = ("gdsweep", "duckdb", "mlflow", "numba", "numpy", "ray")
 
 
-def summaries(sweep: Sweep, store: Store, **tags: str) -> list[Stored]:
+def summaries(grid: Grid, store: Store, **tags: str) -> list[Stored]:
     """The summary runs of this grid file, newest first."""
-    tags |= {KIND_TAG: "summary", GRID_TAG: sweep.grid.document.path.name}
+    tags |= {KIND_TAG: "summary", GRID_TAG: grid.document.path.name}
     return [*reversed(store.find(tags, []).values())]
 
 
@@ -68,16 +70,23 @@ def summary_run(findings: Findings, overrides: list[str], start_ms: int) -> Run:
     )
 
 
+def last_sweep(grid: Grid, store: Store) -> dict[str, Any] | None:
+    """The `sweep.json` of the grid file's newest summary."""
+    found = summaries(grid, store)
+    return json.loads(store.read_file(found[0].run_id, "sweep.json")) if found else None
+
+
 def read_findings(sweep: Sweep, store: Store, warn: Callable[[str], None]) -> Findings:
-    """Find the grid's runs on its data or, if there are none, those of its last sweep."""
+    """Find the grid's runs on its data or, if there are none, those of its last sweep.
+
+    A sweep for another target never stands in: its model would answer another question.
+    """
     findings = _findings(sweep, store)
-    for summary in [] if findings else summaries(sweep, store)[:1]:
-        state = json.loads(store.read_file(summary.run_id, "sweep.json"))
-        if state["format"] > int(FORMAT_VERSION):
-            raise InputError(f"{store.uri} was written by a newer gdsweep. Upgrade to read it.")
-        basis = Basis(**state["basis"])
-        earlier = replace(sweep, space=Space(sweep.grid.blocks, basis))
-        if findings := _findings(earlier, store):
+    if findings is None and (state := last_sweep(sweep.grid, store)):
+        then, now = Basis(**state["basis"]), sweep.space.basis
+        if (then.targets, then.task) == (now.targets, now.task):
+            findings = _findings(replace(sweep, space=Space(sweep.grid.blocks, then)), store)
+        if findings:
             findings = replace(findings, recorded_tests={state["winner"]: state["test_scores"]})
             changed = "initial weights or engine have" if findings.current else "data has"
             warn(f"The {changed} changed since the last sweep, whose results these are.")

@@ -16,6 +16,7 @@ from sweeps.ranking import Entry, Metric, score
 from sweeps.search.methods import METHODS
 from sweeps.search.rounds import Round, Search
 from sweeps.table.dataset import Dataset, load
+from sweeps.table.notation import counted
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.store import DATA_TAG, Store, Stored
 
@@ -54,7 +55,8 @@ class Sweep:
         parts = {"train": shape.rows, "validation": shape.validation_rows, "test": data.test_rows}
         split = ", ".join(f"{count:,} {part}" for part, count in parts.items() if count)
         folds = f" in the first of {data.folds} folds" if data.folds > 1 else ""
-        yield f"{data.rows:,} rows ({split}{folds}), {shape.inputs:,} inputs, {data.task}"
+        rows, inputs = counted(data.rows, "row"), counted(shape.inputs, "input")
+        yield f"{rows} ({split}{folds}), {inputs}, {data.task}"
         alike = defaultdict(list)
         for name, reading in data.columns:
             alike[reading].append(name)

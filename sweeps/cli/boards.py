@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from sweeps.outcome import Outcome
 from sweeps.planning.settings import label, show
 from sweeps.ranking import Entry, Leaderboard
+from sweeps.table.notation import counted
 
 
 def print_outcome(outcome: Outcome, top: int) -> None:
     board = outcome.leaderboard
     counts = {name: getattr(outcome, name) for name in ("trained", "reused", "diverged", "failed")}
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
-    print(f"{outcome.experiment}: {outcome.planned:,} runs ({tally or 'none finished'})\n")
+    print(f"{outcome.experiment}: {counted(outcome.planned, 'run')} ({tally or 'none finished'})\n")
     header = ["", *board.axes, board.metric.name, "std err", "runs", ""]
     print_table([header, *(_row(board, *pair) for pair in enumerate(board.entries[:top], 1))])
     if len(board.entries) > top:

@@ -1,7 +1,7 @@
 """Commands that use a trained model."""
 
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,11 +43,14 @@ def predict(
     else:
         grid, model = _stored_model(source, run_id, tracking_uri, overrides)
         inputs, reading = [*inputs, *grid.files.values()], grid.spec.data
-    if output is None:
-        write_predictions(model, table, sys.stdout, probabilities=probabilities, reading=reading)
-        return
-    with replacing(output, inputs) as draft, draft.open("w", encoding="utf-8", newline="") as out:
-        write_predictions(model, table, out, probabilities=probabilities, reading=reading)
+    with ExitStack() as stack:
+        out = sys.stdout
+        if output is not None:
+            draft = stack.enter_context(replacing(output, inputs))
+            out = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
+        notes = write_predictions(model, table, out, probabilities=probabilities, reading=reading)
+    for note in notes:
+        print(note, file=sys.stderr)
 
 
 def export(
@@ -72,15 +75,20 @@ def _stored_model(
 ) -> tuple["Grid", "Model"]:
     from sweeps.findings import load_model
     from sweeps.grid.spec import read_grid
+    from sweeps.summary import last_sweep
     from sweeps.sweep import store_of
 
-    if run_id:
-        grid = read_grid(path, overrides or ())
-        with closing(store_of(grid, uri)) as store:
+    grid = read_grid(path, overrides or ())
+    with closing(store_of(grid, uri)) as store:
+        gone = [file for file in grid.files.values() if not file.exists()]
+        if not run_id and gone and (state := last_sweep(grid, store)):
+            print(f"{gone[0]} is gone, so this is the last sweep's winner.", file=sys.stderr)
+            run_id = state["winner"]
+        if run_id:
             return grid, load_model(store, run_id)
     with findings_of(path, uri, overrides) as findings:
         if findings.model_run is None:
             raise InputError(f"{path}: every run diverged, so there is no model. Lower alpha.")
         for note in findings.gaps:
             print(note, file=sys.stderr)
-        return findings.sweep.grid, load_model(findings.store, findings.model_run[0])
+        return grid, load_model(findings.store, findings.model_run[0])

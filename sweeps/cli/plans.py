@@ -9,6 +9,7 @@ from sweeps.planning.budget import size
 from sweeps.planning.settings import show
 from sweeps.preview import Preview
 from sweeps.sweep import Sweep
+from sweeps.table.notation import counted
 
 SHOWN = 8  # values of an axis
 
@@ -20,7 +21,7 @@ def print_plan(sweep: Sweep, preview: Preview) -> None:
         print_table([[name, _describe(axis)] for name, axis in block.axes.items()])
     seconds, memory, disk = preview.cost
     print(
-        f"\n{preview.runs:,} runs of {preview.settings:,} settings, "
+        f"\n{counted(preview.runs, 'run')} of {counted(preview.settings, 'setting')}, "
         f"up to {preview.epochs:,} epochs in all, by {sweep.grid.spec.search.method} search, "
         f"ranked by {sweep.metric.name}.\n"
         f"Roughly {timedelta(seconds=max(round(seconds), 1))} on this machine, "

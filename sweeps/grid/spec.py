@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from gdengine.config import PARAMETERS
 from gdyaml.document import Document, nearest, read
 from gdyaml.parser import Place
 from sweeps.grid.axes import MAX_RUNS, Block, read_blocks
@@ -126,6 +127,8 @@ def _blank() -> Document:
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
     """Read a grid file, after applying overrides such as `grid.alpha=0.1`."""
     document = read(path).overridden(overrides)
+    if stray := next((key for key in document.data if key in PARAMETERS), None):
+        raise document.error((stray,), f"belongs under grid, as grid.{stray}.")
     spec = document.validate(GridSpec)
     search = spec.search
     rule = METHODS[search.method].trials
