@@ -20,11 +20,12 @@ from tests.execution.sabotage.sitecustomize import HELD
 
 GRID = {"alpha": [0.01, 0.1], "epochs": [3, 12], "seed": [0, 1, 2], "hidden": [[], [3], [4, 2]]}
 # The second half can be held, which stops a sweep midway for as long as a test likes. Each pack
-# looks long enough to get a task of its own, but soon stops early.
+# looks long enough to get a task of its own, the first half so long that it goes first, but
+# every run soon stops early.
 _BRIEF = GRID | {"decay": 0.5, "patience": 2}
 HOLDABLE = [
-    _BRIEF | {"batch_size": 6, "epochs": [3, 200_000]},
-    _BRIEF | {"batch_size": HELD, "epochs": [3, 100_000]},
+    _BRIEF | {"batch_size": 6, "epochs": [3, 400_000]},
+    _BRIEF | {"batch_size": HELD, "epochs": [3, 20_000]},
 ]
 HOLDABLE_RUNS = 72
 
