@@ -77,7 +77,9 @@ class SqliteDatabase:
         uri = f"{self._path.as_uri()}?mode={mode}"
         with (
             self._reporting(),
-            closing(sqlite3.connect(uri, BUSY_SECONDS, isolation_level=None, uri=True)) as raw,
+            closing(
+                sqlite3.connect(uri, timeout=BUSY_SECONDS, isolation_level=None, uri=True)
+            ) as raw,
         ):
             raw.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
             yield SqliteConnection(raw)
