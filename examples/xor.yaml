@@ -3,7 +3,7 @@
 #
 # alpha   is the size of each step. At 0.1 the network is still guessing after 2,000 epochs.
 #         At 2 it solves XOR for most seeds.
-# epochs  is how long it goes on. Even alpha 2 mostly needs a few hundred to leave the plateau.
+# epochs  is how long it goes on. After 100, even alpha 2 has not solved it.
 # seed    is where it starts. Some starts end in a local minimum whatever the other two are,
 #         which is why settings are ranked by their mean over seeds.
 #
@@ -18,4 +18,4 @@ grid:
   hidden: 2
   output: sigmoid
   init: gaussian
-  batch_size: 1
+  batch_size: full

@@ -77,4 +77,4 @@ def test_the_xor_lesson_is_true():
 
     assert 8 < solved(2, 2000) < 16
     assert solved(0.1, 2000) == 0
-    assert solved(2, 100) < 3
+    assert solved(2, 100) == 0
