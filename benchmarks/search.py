@@ -6,6 +6,7 @@ takes to reach the score of 200 trials of Optuna's TPE over scikit-learn's MLP.
 
 import argparse
 import json
+import math
 import statistics
 import sys
 import tempfile
@@ -31,7 +32,7 @@ GRID = {
 SPACE = GRID | {
     name: {"from": low, "to": high, "log": True} for name, (low, high) in search_peer.RANGES.items()
 }
-MOST_TRIALS = 512
+MOST_TRIALS = 256
 
 
 def tables(folder):
@@ -76,16 +77,18 @@ def halving(args):
     print(f"\nMedian {statistics.median(gaps):.2%}, worst {max(gaps):.2%}")
 
 
-def reach(folder, data, method, seed, reached):
-    """The seconds of the smallest whole search, into a new store, whose leaderboard will do."""
-    trials = 16
-    while trials <= MOST_TRIALS:
-        path = write(folder, data, SPACE, method=method, trials=trials, seed=seed)
-        if reached(run(path).leaderboard):
+def reach(folder, data, search, goals):
+    """For each goal, the seconds of the smallest whole search that meets it, into a new store."""
+    seconds, trials = [math.inf] * len(goals), 16
+    while trials <= MOST_TRIALS and math.inf in seconds:
+        path = write(folder, data, SPACE, trials=trials, **search)
+        board = run(path).leaderboard
+        if met := [i for i, goal in enumerate(goals) if seconds[i] == math.inf and goal(board)]:
             with tempfile.TemporaryDirectory() as fresh:
-                return timed([*SWEEP, "run", path], fresh)[0]
-        trials += max(16, trials // 64 * 16)
-    return float("inf")
+                taken = timed([*SWEEP, "run", path], fresh)[0]
+            seconds = [taken if i in met else known for i, known in enumerate(seconds)]
+        trials *= 2
+    return seconds
 
 
 def optuna(args):
@@ -106,7 +109,7 @@ def optuna(args):
                     ),
                     lambda board, mean=mean: board.winner.score <= mean,
                 )
-                ours = [reach(folder, data, args.method, seed, goal) for goal in goals]
+                ours = reach(folder, data, {"method": args.method, "seed": seed}, goals)
             ratios.setdefault(name, []).append([theirs / seconds for seconds in ours])
             print_row(
                 name,
@@ -130,7 +133,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["halving", "optuna"])
     parser.add_argument("tables", type=Path, help="the folder of housing.data and auto_imports.csv")
-    parser.add_argument("--method", default="tpe")
+    parser.add_argument("--method", default="halving")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--trials", type=int, default=200, help="of the peer")
     args = parser.parse_args()
