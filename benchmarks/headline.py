@@ -12,7 +12,7 @@ import peers
 from harness import SWEEP, offline, print_header, print_row, timed
 
 QUICK = {"ray_numpy": "Ray tasks, NumPy, log_batch", "jax_vmap": "JAX vmap, log_batch"}
-SLOW = {"optuna_grid": ("Optuna, NumPy, log_batch", 128), "ray_tune": ("Ray Tune, callback", 16)}
+SLOW = {"optuna_grid": ("Optuna, NumPy, log_batch", 128), "ray_tune": ("Ray Tune, callback", 8)}
 
 
 def measure(command, runs, grid=None, **variables):

@@ -13,6 +13,7 @@ from typing import Any
 
 MAX_EPOCHS = 10_000_000
 MAX_LAYERS = 1_000
+MAX_WEIGHTS = 100_000_000  # in one network
 MAX_SEED = 2**32 - 1
 
 
@@ -157,7 +158,7 @@ class Config:
         exclusive=(1,),
         applies=lambda config: config.optimizer == "momentum",
     )
-    weight_decay: float = _declare(0.0, "L2 penalty on the weights.", float, low=0)
+    weight_decay: float = _declare(0.0, "L2 penalty on the weights and biases.", float, low=0)
     decay: float = _declare(
         1.0, "Multiplies alpha after each epoch.", float, low=0, high=1, exclusive=(0,)
     )
@@ -206,6 +207,8 @@ class Config:
 
 
 PARAMETERS: dict[str, Parameter] = {f.name: f.metadata["parameter"] for f in fields(Config)}
+# What the snapshots of one training have in common.
+all_but_epochs = attrgetter(*(name for name in PARAMETERS if name != "epochs"))
 
 
 def check_all(configs: Iterable[Config]) -> list[Config]:

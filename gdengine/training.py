@@ -4,23 +4,19 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from operator import attrgetter
 from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
 from gdengine import arrays, packing
 from gdengine.architecture import weight_count
-from gdengine.config import PARAMETERS, Config, check_all
+from gdengine.config import MAX_WEIGHTS, Config, all_but_epochs, check_all
 from gdengine.examples import Examples
 from gdengine.network import Layer, flatten, predictor, widths_of
 from gdengine.result import Result
 from gdengine.state import State
 
-MAX_WEIGHTS = 100_000_000
 COHORT_BYTES = 32 * 2**20  # of parameters and curves, unless one pack needs more
-
-_all_but_epochs = attrgetter(*(name for name in PARAMETERS if name != "epochs"))
 
 
 def train(
@@ -73,7 +69,7 @@ def train(
             raise ValueError("patience watches val_loss, so it needs validation=(x, y).")
         if state:
             state.check(config, examples[config.dtype].sizes)
-        key = (_all_but_epochs(config), state)
+        key = (all_but_epochs(config), state)
         if (training := trainings.get(key)) is None:
             trainings[key] = training = Training(config, state, [])
             groups[packing.pack_key(config), state and state.epoch].append(training)
@@ -106,7 +102,7 @@ def warm_up(configs: Iterable[Config], inputs: int, outputs: int) -> None:
         _check_size(config, inputs, outputs)
         widths = (inputs, *config.hidden, outputs)
         batch = packing.batch_rows(config, rows=2**62)
-        runs = len(set(map(_all_but_epochs, [config, *others])))
+        runs = len(set(map(all_but_epochs, [config, *others])))
         Trainer(packing.blueprint(config, widths, batch, runs))
         predictor(widths, config.activation, config.output, config.dtype)
 

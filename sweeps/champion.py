@@ -1,12 +1,12 @@
 """Register a sweep's winner, and decide fairly whether it replaces the champion."""
 
 import io
-import time
 from typing import NamedTuple
 
 import numpy as np
 
 from gdyaml.errors import InputError
+from sweeps.clock import now_ms
 from sweeps.findings import Findings, load_model
 from sweeps.planning.settings import digest
 from sweeps.records import common_tags
@@ -48,7 +48,7 @@ def register(findings: Findings, name: str) -> Registration:
 def _evidence_run(findings: Findings, run_id: str, rows: Rows) -> Run:
     file = io.BytesIO()
     np.savez(file, columns=np.array(rows.columns), hashes=np.unique(rows.hashes(rows.columns)))
-    now = time.time_ns() // 1_000_000
+    now = now_ms()
     return Run(
         key=digest(f"registration|{run_id}"),
         name="registration",

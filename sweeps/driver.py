@@ -10,6 +10,8 @@ from functools import partial
 from pathlib import Path
 
 from gdyaml.errors import InputError
+from sweeps.clock import now_ms
+from sweeps.execution.addresses import host_and_port
 from sweeps.execution.placement import Placement
 from sweeps.findings import Findings
 from sweeps.grid.spec import read_grid
@@ -18,6 +20,7 @@ from sweeps.ranking import score
 from sweeps.search.rounds import Round
 from sweeps.summary import summaries, summary_run
 from sweeps.sweep import open_sweep, store_of
+from sweeps.table.notation import counted
 from sweeps.tracking.spool import replay
 from sweeps.tracking.store import DATA_TAG
 from sweeps.training import Progress, Trainer
@@ -47,7 +50,7 @@ def run(
     Raises `InputError` for bad input and `ServiceError` if Ray or MLflow fails. Runs that fail
     or diverge raise nothing: they are counted in the outcome.
     """
-    start_ms = time.time_ns() // 1_000_000
+    start_ms = now_ms()
     deadline = None if time_limit is None else time.monotonic() + time_limit
     placement = choose_placement(address, workers, ray)
     if placement.is_job:
@@ -62,7 +65,7 @@ def run(
         on_note(note)
     with closing(store_of(sweep.grid, tracking_uri)) as store:
         if replayed := replay(store):
-            on_note(f"Stored {replayed:,} runs that an earlier sweep had left waiting on disk.")
+            on_note(f"Stored {counted(replayed, 'run')} that an earlier sweep had left on disk.")
         stored = sweep.stored(store)
         trainer = Trainer(sweep, store, stored, placement, on_progress, on_warning)
         with trainer:
@@ -74,21 +77,29 @@ def run(
             if findings.refit:
                 trainer.train(Round([findings.refit]))
                 trainer.flush()
-        # A sweep that was killed after its last run has yet to be summarised.
-        this_data = {DATA_TAG: sweep.space.basis.fingerprint}
-        if trainer.trained or (
-            findings.model_run and not summaries(sweep.grid, store, **this_data)
-        ):
+        if trainer.trained or replayed or _unsummarised(findings):
             store.write([summary_run(findings, list(overrides), start_ms)])
         registration = None
-        if register and findings.model_run:
+        if register and trainer.failures:
+            on_warning("Nothing was registered, because a run that failed might have won.")
+        elif register and findings.model_run:
             from sweeps import champion
 
             registration = champion.register(findings, register)
         return describe_outcome(findings, trainer.trained, trainer.failures, registration)
 
 
+def _unsummarised(findings: Findings) -> bool:
+    """Whether the sweep was killed between its last run and its summary."""
+    this_data = {DATA_TAG: findings.sweep.space.basis.fingerprint}
+    return bool(findings.model_run) and not summaries(
+        findings.sweep.grid, findings.store, **this_data
+    )
+
+
 def choose_placement(address: str | None, workers: int | None, ray: bool) -> Placement:
     """A flag beats the environment."""
     address = address or (os.environ.get("RAY_ADDRESS") if ray else None) or None
+    if address not in (None, "local", "auto"):
+        host_and_port(str(address))  # a malformed one is refused before anything is written
     return Placement(None if address == "local" else address, workers, ray)

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from sweeps.advice import advise
+from sweeps.model.files import WEIGHTS_PATH
 from sweeps.model.model import Evaluation, Model
 from sweeps.planning.settings import Replicate, Setting, new_epochs
 from sweeps.ranking import Entry, Leaderboard, Metric, Step, rank
@@ -18,7 +19,6 @@ from sweeps.tracking.links import compare_link, runs_link
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, Store, Stored
 from sweeps.trials import Curve
 
-WEIGHTS_FILE = "model/weights.safetensors"
 TOP = 5  # settings whose curves are drawn and compared
 TOP_RUNS = 40  # of each
 
@@ -84,8 +84,9 @@ class Findings:
             load_model(self.store, run_id).evaluate(dataset.rows_of("validation", fold))
             for fold, run_id in by_fold.items()
         ]
+        shared = [name for name in parts[0].scores if all(name in part.scores for part in parts)]
         return parts[0]._replace(
-            scores={n: statistics.fmean(p.scores[n] for p in parts) for n in parts[0].scores},
+            scores={n: statistics.fmean(p.scores[n] for p in parts) for n in shared},
             actual=np.concatenate([part.actual for part in parts]),
             predicted=np.concatenate([part.predicted for part in parts]),
         )
@@ -95,6 +96,8 @@ class Findings:
         """Say what the winner was chosen or made without."""
         if missing := sum(entry.missing for entry in self.searched):
             yield f"There is no result yet for {counted(missing, 'run')}. Run the sweep again."
+            if self.sweep.grid.spec.search.method != "grid":
+                yield "The search can't go on without them, so this is only the best so far."
         if self.refit and self.model_run and self.model_run[1].fold is not None:
             yield "The winner's refit is missing or diverged, so its model is that of one fold."
 
@@ -131,7 +134,9 @@ class Findings:
 
     @property
     def link(self) -> str:
-        """Opens the sweep's runs in MLflow's UI, best first."""
+        """Opens the sweep's runs in MLflow's UI, best first. Empty if nothing is stored."""
+        if self.store.experiment_id is None:
+            return ""
         tags = {DATA_TAG: self.sweep.space.basis.fingerprint, KIND_TAG: "trial"}
         metric = self.sweep.metric
         return runs_link(self.store, tags, metric.name, not metric.higher_is_better)
@@ -157,7 +162,7 @@ class Findings:
 
 
 def load_model(store: Store, run_id: str) -> Model:
-    return Model.from_bytes(store.read_file(run_id, WEIGHTS_FILE))
+    return Model.from_bytes(store.read_file(run_id, WEIGHTS_PATH))
 
 
 def _ids(entry: Entry) -> list[str]:

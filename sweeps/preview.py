@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from sweeps.planning.budget import Budget, budget
+from sweeps.budget import Budget, budget
 from sweeps.planning.settings import Setting, new_epochs
 from sweeps.search.methods import METHODS
 from sweeps.sweep import Sweep

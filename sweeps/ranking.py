@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sweeps.planning.settings import Replicate, Setting
+from gdyaml.errors import InputError
+from gdyaml.wording import either, shown
+from sweeps.planning.settings import Basis, Replicate, Setting
+from sweeps.table.scores import SCORES
 from sweeps.tracking.store import Stored
 
 
@@ -84,6 +87,16 @@ class Leaderboard:
     def winner(self) -> Entry | None:
         """None if no run has a score."""
         return self.entries[0] if self.entries and self.entries[0].scores else None
+
+
+def choose_metric(rank_by: str | None, basis: Basis) -> Metric:
+    """The baseline has just those scores that can be computed on every fold."""
+    prefix = "val_" if basis.held_out else "train_"
+    name = rank_by or prefix + ("rmse" if basis.task == "regression" else "log_loss")
+    if name not in basis.baseline:
+        known = either(basis.baseline)
+        raise InputError(f"these rows give no {shown(name)}. Use {known}.", key=("rank_by",))
+    return Metric(name, SCORES[name.removeprefix(prefix)].higher_is_better)
 
 
 def score(setting: Setting, stored: Mapping[str, Stored], metric: Metric) -> Entry:

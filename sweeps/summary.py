@@ -3,7 +3,6 @@
 import io
 import json
 import platform
-import time
 import uuid
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -11,10 +10,12 @@ from importlib.metadata import version
 from typing import Any
 
 from gdyaml.errors import InputError
+from sweeps.clock import now_ms
 from sweeps.findings import Findings
 from sweeps.grid.spec import Grid
 from sweeps.planning.settings import Basis, show
 from sweeps.planning.space import Space
+from sweeps.ranking import choose_metric
 from sweeps.records import common_tags
 from sweeps.sweep import Sweep
 from sweeps.tabulation import write_csv
@@ -38,6 +39,7 @@ def summary_run(findings: Findings, overrides: list[str], start_ms: int) -> Run:
     state = {
         "format": int(FORMAT_VERSION),
         "basis": asdict(sweep.space.basis),
+        "target": sweep.grid.spec.data.target,
         "overrides": [redact(override) for override in overrides],
         "winner": winner,
         "test_scores": board.test_scores,
@@ -66,26 +68,31 @@ def summary_run(findings: Findings, overrides: list[str], start_ms: int) -> Run:
         curves={},
         files={name: text.encode() for name, text in files.items()},
         start_ms=start_ms,
-        end_ms=time.time_ns() // 1_000_000,
+        end_ms=now_ms(),
     )
 
 
 def last_sweep(grid: Grid, store: Store) -> dict[str, Any] | None:
-    """The `sweep.json` of the grid file's newest summary."""
-    found = summaries(grid, store)
-    return json.loads(store.read_file(found[0].run_id, "sweep.json")) if found else None
-
-
-def read_findings(sweep: Sweep, store: Store, warn: Callable[[str], None]) -> Findings:
-    """Find the grid's runs on its data or, if there are none, those of its last sweep.
+    """The `sweep.json` of the grid file's newest summary for its target.
 
     A sweep for another target never stands in: its model would answer another question.
     """
+    states = (
+        json.loads(store.read_file(run.run_id, "sweep.json")) for run in summaries(grid, store)
+    )
+    return next((state for state in states if state["target"] == [*grid.spec.data.target]), None)
+
+
+def read_findings(sweep: Sweep, store: Store, warn: Callable[[str], None]) -> Findings:
+    """Find the grid's runs on its data or, if there are none, those of its last sweep."""
     findings = _findings(sweep, store)
     if findings is None and (state := last_sweep(sweep.grid, store)):
         then, now = Basis(**state["basis"]), sweep.space.basis
         if (then.targets, then.task) == (now.targets, now.task):
-            findings = _findings(replace(sweep, space=Space(sweep.grid.blocks, then)), store)
+            name = sweep.metric.name
+            metric = choose_metric(name if name in then.baseline else None, then)
+            space = Space(sweep.grid.blocks, then)
+            findings = _findings(replace(sweep, space=space, metric=metric), store)
         if findings:
             findings = replace(findings, recorded_tests={state["winner"]: state["test_scores"]})
             changed = "initial weights or engine have" if findings.current else "data has"

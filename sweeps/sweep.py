@@ -9,11 +9,11 @@ from gdengine import NUMERICS_VERSION, Layer
 from sweeps.grid.axes import SEEDS
 from sweeps.grid.spec import Grid
 from sweeps.grid.weights import read_weights, weights_digest
-from sweeps.planning.checks import check, choose_metric
+from sweeps.planning.checks import check
 from sweeps.planning.settings import Basis
 from sweeps.planning.space import Space
-from sweeps.ranking import Entry, Metric, score
-from sweeps.search.methods import METHODS
+from sweeps.ranking import Entry, Metric, choose_metric, score
+from sweeps.search.methods import METHODS, check_search
 from sweeps.search.rounds import Round, Search
 from sweeps.table.dataset import Dataset, load
 from sweeps.table.notation import counted
@@ -113,6 +113,7 @@ class Sweep:
 def open_sweep(grid: Grid) -> Sweep:
     """Read the grid's data and check the two against each other. Nothing is written."""
     with grid.document.locating():
+        check_search(grid.spec.search)
         weights = read_weights(grid.spec.initial_weights, grid.folder)
         dataset = load(grid.spec.data, grid.folder)
         basis = Basis(
@@ -128,7 +129,7 @@ def open_sweep(grid: Grid) -> Sweep:
         )
         space = Space(grid.blocks, basis)
         check(grid, space, dataset, weights)
-        metric = choose_metric(grid.spec.rank_by, basis, len(dataset.classes))
+        metric = choose_metric(grid.spec.rank_by, basis)
     return Sweep(grid, dataset, weights, space, metric)
 
 

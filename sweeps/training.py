@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import NamedTuple
 
+from gdyaml.errors import ServiceError
+from sweeps.budget import budget, check_room
 from sweeps.execution.executor import Executor
 from sweeps.execution.placement import Placement
-from sweeps.planning.budget import budget, check_room
 from sweeps.planning.settings import Setting
 from sweeps.ranking import score
 from sweeps.records import Describer
 from sweeps.search.rounds import Round
 from sweeps.sweep import Sweep
+from sweeps.table.notation import counted
 from sweeps.tracking.recorder import Recorder
 from sweeps.tracking.store import Store, Stored
 from sweeps.trials import Failure, Trained, Trial
@@ -87,6 +89,11 @@ class Trainer(ExitStack):
         if self._services is not None:
             recorder = self._services[1]
             recorder.flush()
+            if lost := self.trained - recorder.ids.keys():
+                raise ServiceError(
+                    f"{counted(len(lost), 'run')} that waited in the cache for the store are gone. "
+                    "Run the sweep again to train them."
+                )
             for key in self.trained:
                 _, outcome, metrics = self._stored[key]
                 self._stored[key] = Stored(recorder.ids[key], outcome, metrics)

@@ -18,7 +18,7 @@ def print_outcome(outcome: Outcome, top: int) -> None:
     header = ["", *board.axes, board.metric.name, "std err", "runs", ""]
     print_table([header, *(_row(board, *pair) for pair in enumerate(board.entries[:top], 1))])
     if len(board.entries) > top:
-        print(f"... and {len(board.entries) - top:,} more settings (sweep best --top N)")
+        print(f"... and {counted(len(board.entries) - top, 'more setting')} (sweep best --top N)")
     print()
     if board.baseline is not None:
         print(f"Baseline, ignoring the inputs: {board.metric.name} {board.baseline:.5g}")
@@ -33,7 +33,8 @@ def print_outcome(outcome: Outcome, top: int) -> None:
         name, version, champion, reason = outcome.registered
         standing = "the champion" if champion else "not the champion"
         print(f"         registered as {name} version {version}, {standing}: {reason}")
-    print(f"Runs:    {outcome.link}")
+    if outcome.link:
+        print(f"Runs:    {outcome.link}")
     if outcome.comparison_link:
         print(f"Compare: {outcome.comparison_link}")
     if outcome.link.startswith(("http://127.0.0.1:5000/", "http://localhost:5000/")):

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
+from sweeps.budget import size
 from sweeps.cli.boards import print_table
 from sweeps.grid.axes import Axis, Interval
-from sweeps.planning.budget import size
 from sweeps.planning.settings import show
 from sweeps.preview import Preview
 from sweeps.sweep import Sweep

@@ -172,6 +172,6 @@ def schema(
       # yaml-language-server: $schema=grid.schema.json
     """
     from jobs.spec import JobsSpec
-    from sweeps.grid.schema import grid_schema
+    from sweeps.schema import grid_schema
 
     print(json.dumps(JobsSpec.model_json_schema() if jobs else grid_schema(), indent=2))

@@ -16,7 +16,7 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 def reach(address: str) -> str:
     """Open and close a connection to `host:port` or an HTTP URL, and return the peer's IP."""
-    host, port = _host_and_port(address)
+    host, port = host_and_port(address)
     try:
         with socket.create_connection((host, port), _CONNECT_SECONDS) as connection:
             return connection.getpeername()[0]
@@ -27,7 +27,7 @@ def reach(address: str) -> str:
         ) from None
 
 
-def _host_and_port(address: str) -> tuple[str, int]:
+def host_and_port(address: str) -> tuple[str, int]:
     if "@" in address or "?" in address:  # never repeated, as it may hold a secret
         raise InputError("Ray's address can't hold credentials. Put its token in RAY_AUTH_TOKEN.")
     try:

@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import ray
 from ray.exceptions import AuthenticationError, RayError
 
-from gdyaml.errors import InputError, ServiceError
+from gdyaml.errors import ServiceError
 from sweeps.execution import ray_internals
 from sweeps.execution.addresses import TOKEN_REMEDY, reach
 from sweeps.execution.cores import local_cores
@@ -26,15 +26,10 @@ from sweeps.execution.shipping import copy_code
 @contextmanager
 def connect(placement: Placement) -> Iterator[RayPool]:
     """Yield a pool on Ray. A Ray that this process has already joined is used and left running."""
-    if placement.is_job:
-        raise InputError(
-            "An http:// address submits the sweep as a job, which only `sweep run` can do. "
-            "Use that command, or the head's HOST:6379 from a node of the cluster."
-        )
     with ExitStack() as exits:
         own_processes = None
         if not ray.is_initialized():
-            if placement.address in (None, "local"):
+            if placement.address is None:
                 own_processes = _start_local(exits, placement.workers)
             else:
                 _join(exits, placement.address)

@@ -4,12 +4,12 @@ import functools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gdengine import packing
+from gdengine.architecture import weight_count
 from sweeps.trials import Trial
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def families(dataset: "Dataset", trials: Iterable[Trial]) -> list[tuple[Family, 
 def _family(trial: Trial, shape: "Shape") -> Family:
     config = trial.config
     rows, validation_rows, inputs, outputs = shape
-    weights = sum(a * b for a, b in pairwise([inputs, *config.hidden, outputs]))
+    weights = weight_count((inputs, *config.hidden, outputs))
     return Family(
         split=SplitKey(trial.fold, config.output, config.dtype),
         split_bytes=(rows + validation_rows) * (inputs + outputs) * np.dtype(config.dtype).itemsize,

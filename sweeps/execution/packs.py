@@ -7,17 +7,14 @@ together. How trials are packed decides speed alone, never a result.
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
-from gdengine.config import PARAMETERS
+from gdengine.config import all_but_epochs
 from sweeps.execution.costs import Family, families
 from sweeps.trials import Trial
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
-
-_all_but_epochs = attrgetter(*(name for name in PARAMETERS if name != "epochs"))
 
 
 @dataclass(slots=True, eq=False)
@@ -32,7 +29,7 @@ class Pack:
 
 def training_of(trial: Trial) -> Hashable:
     """Return what the snapshots of one training have in common. Its `repr` is stable."""
-    return trial.fold, _all_but_epochs(trial.config)
+    return trial.fold, all_but_epochs(trial.config)
 
 
 def make_packs(dataset: "Dataset", trials: Sequence[Trial], cores: int) -> list[Pack]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 import gdengine
 from gdengine import Config, Layer, Result, State
 from gdengine.config import PARAMETERS
+from sweeps.clock import now_ms
 from sweeps.execution.curves import stored_curves
 from sweeps.model.files import model_files
 from sweeps.trials import Trained
@@ -88,7 +89,7 @@ def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: "Spli
 def _train(
     task: Task, order: Order, split: "Split", weights: Sequence[Layer] | None, seconds: float
 ) -> Reply:
-    start_ms = order.start_ms or _now_ms()
+    start_ms = order.start_ms or now_ms()
     states = {saved: _read_state(saved) for saved in set(order.saved)}
     results = gdengine.train(
         [Config(**dict(zip(PARAMETERS, values, strict=True))) for values in order.configs],
@@ -111,7 +112,7 @@ def _train(
         if result.outcome != "paused":
             finished[key] = result
     scores = _scores([r.network for r in finished.values() if r.network is not None], split)
-    end_ms = _now_ms()
+    end_ms = now_ms()
     for key, result in finished.items():
         metrics = {"epochs_run": float(result.epochs_run)}
         curves, files = stored_curves(_losses(result), task.curve_points)
@@ -153,7 +154,3 @@ def _describe(error: Exception) -> str:
     kind = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
     message = " ".join(str(error).split())[:300]
     return f"{kind}: {message} ({Path(place.filename).name}:{place.lineno})"
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

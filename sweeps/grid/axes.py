@@ -9,14 +9,13 @@ from typing import Any
 from gdengine.config import PARAMETERS, Parameter
 from gdyaml.document import nearest
 from gdyaml.errors import InputError
+from gdyaml.wording import Key, shown
 
 MAX_RUNS = 1_000_000
 ALIASES = {"learning_rate": "alpha"}
 RANGE_KEYS = ("from", "to", "count", "step", "log")
 # Runs that differ only in these are repeats of one setting: averaged, never chosen between.
 SEEDS = ("seed", "shuffle_seed")
-
-Key = tuple[str | int, ...]
 
 
 @dataclass(frozen=True)
@@ -125,12 +124,11 @@ def _parse(parameter: Parameter, value: Any, key: Key) -> Any:
     try:
         return parameter.parse(None if value == "none" else value)
     except ValueError as error:
-        shown = "nothing" if value is None else repr(value)[:80]
         several = isinstance(value, str) and ("," in value or " " in value)
         hint = " Decimals take a point, and lists brackets: [0.1, 0.2]." if several else ""
         if isinstance(value, str) and re.fullmatch(r"[\d.]+(e-?\d+)?", value):
             hint = " Remove the quotes."
-        raise InputError(f"got {shown}, but it {error}.{hint}", key=key) from None
+        raise InputError(f"is {shown(value)}, but {error}.{hint}", key=key) from None
 
 
 def _read_range(parameter: Parameter, spec: dict[str, Any], key: Key, continuous: bool) -> Axis:
@@ -178,7 +176,7 @@ def _bound(parameter: Parameter, spec: dict[str, Any], name: str, key: Key, log:
         raise InputError(f"a range needs `{name}`, as in {{from: 1, to: 8}}.", key=key)
     value = spec[name]
     if not isinstance(value, int | float):
-        raise InputError(f"got {repr(value)[:80]}, but it must be a number.", key=(*key, name))
+        raise InputError(f"is {shown(value)}, but must be a number.", key=(*key, name))
     if log and value <= 0:
         raise InputError(
             f"is {value}, but a log range needs bounds above 0. They are values, not exponents: "

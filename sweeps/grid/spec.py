@@ -1,18 +1,18 @@
 """The grid file's top-level keys, read and checked without looking at the data."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field
 
 from gdengine.config import PARAMETERS
-from gdyaml.document import Document, nearest, read
+from gdyaml.document import Document, read
 from gdyaml.parser import Place
-from sweeps.grid.axes import MAX_RUNS, Block, read_blocks
-from sweeps.search.methods import METHODS
+from sweeps.grid.axes import ALIASES, MAX_RUNS, Block, read_blocks
 from sweeps.table.spec import DataSpec, Reading
 
 
@@ -31,22 +31,11 @@ class TrackingSpec(Section):
 
 
 class SearchSpec(Section):
-    method: str = Field(
-        default="grid",
-        description="How settings are chosen.",
-        json_schema_extra={"enum": [*METHODS]},
-    )
+    method: str = Field(default="grid", description="How settings are chosen.")
     trials: int | None = Field(
         default=None, ge=1, le=MAX_RUNS, strict=True, description="How many settings to sample."
     )
     seed: int = Field(default=0, ge=0, lt=2**32, strict=True, description="Seeds the sampler.")
-
-    @field_validator("method")
-    @classmethod
-    def _known(cls, method: str) -> str:
-        if method not in METHODS:
-            raise ValueError(f'there is no method "{method}". {nearest(method, METHODS)}')
-        return method
 
 
 class GridSpec(Section):
@@ -126,19 +115,23 @@ def _blank() -> Document:
 
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
     """Read a grid file, after applying overrides such as `grid.alpha=0.1`."""
-    document = read(path).overridden(overrides)
+    document = read(path)
+    document = document.overridden(_as_spelled(override, document) for override in overrides)
     if stray := next((key for key in document.data if key in PARAMETERS), None):
         raise document.error((stray,), f"belongs under grid, as grid.{stray}.")
     spec = document.validate(GridSpec)
     search = spec.search
-    rule = METHODS[search.method].trials
-    if rule == "required" and search.trials is None:
-        raise document.error(("search",), f"{search.method} needs `trials`, such as `trials: 200`.")
-    if rule == "refused" and search.trials is not None:
-        raise document.error(
-            ("search", "trials"),
-            f"method {search.method} trains every point. Remove trials, or add `method: random`.",
-        )
     with document.locating():
         blocks = read_blocks({} if spec.grid is None else spec.grid, sampled=bool(search.trials))
     return Grid(document, spec, blocks)
+
+
+def _as_spelled(override: str, document: Document) -> str:
+    """Let `grid.alpha=...` replace the file's `learning_rate`, and the other way round."""
+    section = document.data.get("grid")
+    written = section[0] if isinstance(section, list) and section else section
+    for pair in ALIASES.items():
+        for asked, other in (pair, pair[::-1]):
+            if isinstance(written, dict) and other in written:
+                override = re.sub(rf"^grid\.{asked}\b", f"grid.{other}", override)
+    return override

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gdengine import Layer
 from gdyaml.document import nearest
 from gdyaml.errors import InputError
-from sweeps.grid.axes import Key
+from gdyaml.wording import Key
 from sweeps.model.files import read_layers
 
 KEY = ("initial_weights",)

@@ -5,32 +5,15 @@ from itertools import pairwise, product
 from typing import Any
 
 from gdengine import Layer
-from gdyaml.document import nearest
+from gdengine.architecture import weight_count
+from gdengine.config import MAX_WEIGHTS
 from gdyaml.errors import InputError
 from sweeps.grid.axes import MAX_RUNS
 from sweeps.grid.spec import Grid
 from sweeps.planning.settings import DEFAULTS, Basis, show
 from sweeps.planning.space import Space
-from sweeps.ranking import Metric
 from sweeps.table.dataset import Dataset
-from sweeps.table.scores import SCORES
-
-MAX_WEIGHTS = 50_000_000  # in one network
-
-
-def choose_metric(rank_by: str | None, basis: Basis, classes: int) -> Metric:
-    prefix = "val_" if basis.held_out else "train_"
-    known = {
-        prefix + name: score
-        for name, score in SCORES.items()
-        if score.task == basis.task and (name != "auc" or classes == 2)
-    }
-    name = rank_by or prefix + ("rmse" if basis.task == "regression" else "log_loss")
-    if name not in known:
-        raise InputError(
-            f'this {basis.task} has no score "{name}". {nearest(name, known)}', key=("rank_by",)
-        )
-    return Metric(name, known[name].higher_is_better)
+from sweeps.table.notation import counted
 
 
 def check(grid: Grid, space: Space, dataset: Dataset, weights: Sequence[Layer] | None) -> None:
@@ -81,7 +64,7 @@ def _senseless(values: dict[str, tuple[Any, ...]], basis: Basis) -> Iterator[tup
 
 
 def _check_size(widths: tuple[int, ...], key: tuple[str | int, ...]) -> None:
-    count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
+    count = weight_count(widths)
     if count > MAX_WEIGHTS:
         raise InputError(
             f"makes a network of {count:,} weights, past the limit of {MAX_WEIGHTS:,}. "
@@ -94,7 +77,7 @@ def _check_weights(layers: Sequence[Layer], widths: tuple[int, ...], bias: Seque
     if len(layers) != len(widths) - 1:
         hidden = [len(layer.weight) for layer in layers[:-1]]
         raise InputError(
-            f"has {len(layers)} layers, but hidden {show(widths[1:-1])} makes {len(widths) - 1}. "
+            f"has {counted(len(layers), 'layer')}, but hidden is {show(widths[1:-1])}. "
             f"Set `hidden: {[hidden]}` under grid.",
             key=("initial_weights",),
         )

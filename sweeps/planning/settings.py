@@ -58,7 +58,8 @@ class Setting:
 
     def trial(self, index: int) -> Trial:
         seeds, fold = self.replicates[index]
-        return Trial(self.keys[index], Config(**self.values | dict(seeds)), fold)
+        values: dict[str, Any] = self.values | dict(seeds)
+        return Trial(self.keys[index], Config(**values), fold)
 
 
 def new_epochs(settings: Iterable[Setting]) -> Iterator[int]:

@@ -4,7 +4,6 @@ import math
 import warnings
 from typing import TYPE_CHECKING, Any
 
-from gdyaml.errors import InputError
 from sweeps.grid.axes import Axis, Interval
 from sweeps.planning.settings import Setting
 from sweeps.planning.space import Space
@@ -21,11 +20,6 @@ MAX_TRIALS = 10_000  # each proposal costs time in proportion to those before it
 
 def search(space: Space, trials: int | None, seed: int) -> Search:
     assert trials is not None
-    if trials > MAX_TRIALS:
-        raise InputError(
-            f"is past tpe's limit of {MAX_TRIALS:,}. Lower it, or use method random or halving.",
-            key=("search", "trials"),
-        )
     study = _study(seed)
     for done in range(0, trials, BATCH):
         asked = [study.ask() for _ in range(min(BATCH, trials - done))]
@@ -36,12 +30,8 @@ def search(space: Space, trials: int | None, seed: int) -> Search:
 
 
 def _study(seed: int) -> "Study":
-    try:
-        import optuna
-    except ImportError:
-        raise InputError(
-            "tpe needs Optuna. Install it with `pip install optuna`.", key=("search", "method")
-        ) from None
+    import optuna
+
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)

@@ -1,7 +1,6 @@
 """The bulk writer: an MLflow store reached by SQL, with hundreds of runs in a transaction."""
 
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdyaml.errors import InputError, ServiceError
+from sweeps.clock import now_ms
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
 from sweeps.tracking.database import Connection, Database
@@ -63,6 +63,7 @@ class BulkStore:
                     self._create_experiment(connection)
                 else:
                     self._check_writable(connection, experiment)
+            self._database.tune()
             self._prepared = True
 
     def write(self, runs: Sequence[Run]) -> list[str]:
@@ -189,7 +190,7 @@ class BulkStore:
 
     def _create_experiment(self, connection: Connection) -> None:
         root = self._checked_root()
-        now = time.time_ns() // 1_000_000
+        now = now_ms()
         with connection.transaction("experiments"):
             if self._experiment(connection) is None:
                 connection.query(
@@ -270,7 +271,7 @@ class BulkStore:
         try:
             ledger.catch_up(connection)
             stored = stage()  # outside the lock, which gives other writers their turn
-            timestamp = max(self._next_timestamp, time.time_ns() // 1_000_000)
+            timestamp = max(self._next_timestamp, now_ms())
             with connection.transaction(identity):
                 if ledger.catch_up(connection):  # one took it: our ids no longer come last
                     stored = stage()

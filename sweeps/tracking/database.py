@@ -58,6 +58,9 @@ class Database(Protocol):
         MLflow's own "Default" experiment will keep its files under `artifacts`.
         """
 
+    def tune(self) -> None:
+        """Ready the database for searches over very many runs, leaving its schema as it is."""
+
     def connect(self) -> AbstractContextManager[Connection]: ...
 
 

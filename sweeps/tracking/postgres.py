@@ -47,6 +47,9 @@ class PostgresDatabase:
                 open_client(self._uri).search_experiments()
                 connection.query("UPDATE experiments SET artifact_location = ?", [f"{artifacts}/0"])
 
+    def tune(self) -> None:
+        """PostgreSQL gathers its own statistics."""
+
     @contextmanager
     def connect(self) -> Iterator["PostgresConnection"]:
         try:

@@ -8,7 +8,6 @@ the tag `sweep.progress = writing <ms> <key>`, and gets `sweep.key` last, togeth
 import functools
 import itertools
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gdyaml.errors import ServiceError
+from sweeps.clock import now_ms
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import ExperimentFiles, download, upload
 from sweeps.tracking.links import search_filter
@@ -180,7 +180,7 @@ class PublicStore:
         self._half_done = {}
         for run in list(self._search(f"tags.`{PROGRESS_TAG}` LIKE 'writing %'")):
             _, began, key = run.data.tags[PROGRESS_TAG].split()
-            if _now() - int(began) > ABANDONED_MS or any(
+            if now_ms() - int(began) > ABANDONED_MS or any(
                 other.info.run_id != run.info.run_id for other in self._whole(key)
             ):
                 self._clear(run.info.run_id)
@@ -219,7 +219,7 @@ class PublicStore:
     def _log(self, run: Run) -> None:
         from mlflow.entities import Metric, Param, RunTag
 
-        tags = entries.tags_of(run) | {PROGRESS_TAG: f"writing {_now()} {run.key}"}
+        tags = entries.tags_of(run) | {PROGRESS_TAG: f"writing {now_ms()} {run.key}"}
         key = RunTag(KEY_TAG, tags.pop(KEY_TAG))
         info = self._client.create_run(str(self.experiment_id), run.start_ms, tags).info
         metrics = [Metric(name, float(value), run.end_ms, 0) for name, value in run.metrics.items()]
@@ -231,7 +231,7 @@ class PublicStore:
         if run.files:
             upload(info.artifact_uri, run.files, self._secret_uri)
         self._client.set_terminated(info.run_id, entries.status_of(run), run.end_ms)
-        last = [key, RunTag(PROGRESS_TAG, f"written {_now()}")]
+        last = [key, RunTag(PROGRESS_TAG, f"written {now_ms()}")]
         self._client.log_batch(info.run_id, tags=last, synchronous=True)
 
     def _clear(self, run_id: str) -> None:
@@ -244,10 +244,6 @@ class PublicStore:
         # Basic auth lets only managers delete. A copy that stays is harmless: reads take one.
         with unless("PERMISSION_DENIED"):
             self._client.delete_run(run_id)
-
-
-def _now() -> int:
-    return time.time_ns() // 1_000_000
 
 
 def _age(run: "stock.Run") -> tuple[int, str]:

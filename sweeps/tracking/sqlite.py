@@ -2,7 +2,6 @@
 
 import functools
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from gdyaml.errors import InputError, ServiceError
+from sweeps.clock import now_ms
 from sweeps.tracking.database import TABLES, Group, not_a_store
 from sweeps.tracking.template import empty_store
 
@@ -18,6 +18,17 @@ BUSY_SECONDS = 20  # how long to wait for another process's lock: as long as MLf
 _ROWS_PER_STATEMENT = 128  # a default curve fits one statement
 _PAGE_BYTES = 16384  # fewer page splits than the default 4096
 _CACHE_KIB = 65536  # holds a whole transaction, so readers are locked out only while it commits
+
+# Unless told that many runs share a key, SQLite answers MLflow's "filter, and sort by a metric" in
+# quadratic time. These are what ANALYZE finds in a large store; they suit a small one too.
+_STATISTICS = [("runs", "sqlite_autoindex_runs_1", "100000 1")] + [
+    row
+    for table in ("tags", "params", "latest_metrics")
+    for row in [
+        (table, f"sqlite_autoindex_{table}_1", "1000000 100000 1"),
+        (table, f"index_{table}_run_uuid", "1000000 10"),
+    ]
+]
 
 
 def path_of(uri: str) -> Path:
@@ -64,12 +75,19 @@ class SqliteDatabase:
                     return
                 for statement in statements:
                     connection.query(statement)
-                now = time.time_ns() // 1_000_000
+                now = now_ms()
                 connection.query(
                     "UPDATE experiments SET artifact_location = ?, creation_time = ?, "
                     "last_update_time = ?",
                     (f"{artifacts}/0", now, now),
                 )
+
+    def tune(self) -> None:
+        with self.connect() as connection, connection.transaction("schema"):
+            if "sqlite_stat1" not in connection.tables():
+                connection.query("ANALYZE sqlite_master")  # makes the table, and reads nothing
+                for row in _STATISTICS:
+                    connection.query("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", row)
 
     @contextmanager
     def connect(self, mode: str = "rw") -> Iterator["SqliteConnection"]:

@@ -73,6 +73,8 @@ def test_reading_commands():
         (["run", "absent.yaml"], "absent.yaml"),
         (["run", "grid.yaml", "--set", "grid.alfa=1"], '"alpha"'),
         (["run", "grid.yaml", "--time-limit", "soon"], "--time-limit"),
+        (["run", "grid.yaml", "--address", "head"], "HOST:6379"),
+        (["plan", "grid.yaml", "--set", "search={method: tpe, trials: 20000}"], "10,000"),
         (["run", "grid.yaml", "--detach"], "--address"),
         (["run", "grid.yaml", "--workers", "0"], "--workers"),
         (["run", "grid.yaml", "--register", "a/b"], "a/b"),

@@ -14,9 +14,9 @@ from gdengine.config import PARAMETERS
 from gdyaml.document import read
 from sweeps import InputError
 from sweeps.grid.axes import read_blocks
-from sweeps.grid.schema import grid_schema
 from sweeps.grid.spec import read_grid
 from sweeps.preview import preview
+from sweeps.schema import grid_schema
 from sweeps.sweep import open_sweep
 from tests.sweeps.support import DIABETES, EXAMPLES, PENGUINS, sweep, write_grid
 
@@ -92,7 +92,7 @@ def test_ranges_match_numpy(start, ratio, count, log):
         ("output: softmax", ["grid.output", "task: classification"]),
         ("class_weight: balanced", ["grid.class_weight", "classes"]),
         ("loss: cross_entropy", ["grid.loss", "linear"]),
-        ("hidden: [[9000, 9000]]", ["grid.hidden", "limit of 50,000,000"]),
+        ("hidden: [[11000, 11000]]", ["grid.hidden", "limit of 100,000,000"]),
     ],
 )
 def test_refusals_name_the_place_and_cause(grid, words):

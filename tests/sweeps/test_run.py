@@ -159,3 +159,44 @@ def test_a_flag_beats_the_environment_which_beats_the_file(monkeypatch):
     assert stores() == ["environment", "flag"]
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
     assert stores() == ["environment", "file", "flag"]
+
+
+def test_a_fold_with_one_class_has_no_auc():
+    rows = "".join(f"{row},{'yes' if row < 4 else 'no'}\n" for row in range(100))
+    Path("t.csv").write_text("x,y\n" + rows)
+    data = {"path": "t.csv", "target": "y", "folds": 5}
+    assert run({"epochs": 2}, data).trained == 5
+    with pytest.raises(sweeps.InputError, match="rank_by"):
+        run({"epochs": 2}, data, rank_by="val_auc")
+
+
+def test_the_last_sweep_is_ranked_by_a_score_that_it_has():
+    first = run({"epochs": 2}, DIABETES | {"validation": 0})
+    printed = sweep_json("best", write_grid({"epochs": 2}))
+    assert (printed["metric"], printed["best"]["score"]) == ("train_rmse", first.best.score)
+
+
+def test_set_replaces_a_key_under_its_other_name():
+    grid = write_grid({"learning_rate": [1, 2], "epochs": 1})
+    assert sweeps.run(grid, overrides=["grid.alpha=0.1"], ray=False).best.params["alpha"] == 0.1
+
+
+def test_mlflows_filtered_and_sorted_search_is_not_quadratic():
+    from sqlalchemy import Engine, event
+
+    run({"epochs": 1})
+    plans = []
+
+    def explain(connection, cursor, statement, parameters, *_):
+        if "DISTINCT runs" in statement:
+            plans.extend(
+                row[3] for row in cursor.execute(f"EXPLAIN QUERY PLAN {statement}", parameters)
+            )
+
+    event.listen(Engine, "before_cursor_execute", explain)
+    try:
+        client().search_runs(["1"], "tags.sweep.kind = 'trial'", order_by=["metrics.val_rmse"])
+    finally:
+        event.remove(Engine, "before_cursor_execute", explain)
+    assert plans
+    assert not [step for step in plans if step.startswith("SCAN anon")]

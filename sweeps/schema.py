@@ -7,6 +7,7 @@ from gdengine.config import PARAMETERS, Parameter
 from sweeps.grid.axes import ALIASES
 from sweeps.grid.spec import GridSpec
 from sweeps.planning.settings import DEFAULTS
+from sweeps.search.methods import METHODS
 
 Schema = dict[str, Any]
 
@@ -16,6 +17,7 @@ def grid_schema() -> Schema:
     axes = {name: _axis(name) for name in PARAMETERS}
     aliases = {alias: axes[name] for alias, name in ALIASES.items()}
     schema["$defs"]["Axes"] = _mapping(axes | aliases)
+    schema["$defs"]["SearchSpec"]["properties"]["method"]["enum"] = [*METHODS]
     block = {"$ref": "#/$defs/Axes"}
     numbers = _list({"type": "number"})
     layer = _mapping({"weight": _list(numbers), "bias": numbers}, required=["weight"])

@@ -2,12 +2,12 @@
 
 import shutil
 from collections.abc import Sequence
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
+from gdengine.architecture import weight_count
 from gdyaml.errors import InputError
 from sweeps.execution.estimate import estimate
 from sweeps.table.dataset import Dataset
@@ -34,8 +34,7 @@ def budget(
     disk = 0
     for _, config, _ in trials:
         shape = shapes[config.output]
-        layers = pairwise((shape.inputs, *config.hidden, shape.outputs))
-        weights = sum((inputs + 1) * outputs for inputs, outputs in layers)
+        weights = weight_count((shape.inputs, *config.hidden, shape.outputs))
         disk += RUN_BYTES + weights * (4 if config.dtype == "float32" else 8)
         if curve_points is not None and config.epochs > curve_points:
             disk += curves * (curve_points * POINT_BYTES + config.epochs * CSV_POINT_BYTES)
