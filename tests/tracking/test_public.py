@@ -48,8 +48,8 @@ def test_a_run_that_nobody_finishes_is_cleared_only_when_old(reopen, monkeypatch
     reopen().prepare()
     assert keys_in(reopen()) == [None]
 
-    later = public._now() + public.ABANDONED_MS + 1
-    monkeypatch.setattr(public, "_now", lambda: later)
+    later = public.now_ms() + public.ABANDONED_MS + 1
+    monkeypatch.setattr(public, "now_ms", lambda: later)
     reopen().prepare()
     assert keys_in(reopen()) == []
 

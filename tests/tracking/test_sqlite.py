@@ -51,7 +51,8 @@ def test_a_new_store_has_the_schema_that_mlflow_makes(tmp_path, sqlite_uri, monk
     MlflowClient(f"sqlite:///{tmp_path}/stock.db").search_experiments()
 
     def lines(name):  # SQLAlchemy lists a table's constraints in no fixed order
-        schema = sql(tmp_path, "SELECT name, ifnull(sql, '') FROM sqlite_master", name)
+        query = "SELECT name, ifnull(sql, '') FROM sqlite_master WHERE name != 'sqlite_stat1'"
+        schema = sql(tmp_path, query, name)
         return {
             key: sorted(part.strip(", \t") for part in text.split("\n")) for key, text in schema
         }
