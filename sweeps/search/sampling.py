@@ -4,9 +4,9 @@ from sweeps.grid.axes import Choices
 from sweeps.planning.settings import Setting
 from sweeps.planning.space import Space
 from sweeps.search.rounds import Round, Search
+from sweeps.search.sobol import sobol
 
-DRAW = 256  # points at a time; Sobol's balance holds for powers of two
-MAX_FRUITLESS_DRAWS = 8
+MOST_REPEATS = 2048  # in a row, after which a small space counts as used up
 
 
 def search(space: Space, trials: int | None, seed: int) -> Search:
@@ -17,19 +17,16 @@ def candidates(space: Space, trials: int | None, seed: int) -> list[Setting]:
     """Every setting, or up to `trials` distinct ones. Raising `trials` only adds to the end."""
     if trials is None:
         return space.settings()
-    from scipy.stats.qmc import Sobol
-
     names = [name for name in space.swept if name in space.blocks[0]]
     blocks = Choices(tuple(range(len(space.blocks))))
-    sobol = Sobol(len(names) + 1, rng=seed)
     found: dict[str, Setting] = {}
-    fruitless = 0
-    while len(found) < trials and fruitless < MAX_FRUITLESS_DRAWS:
-        before = len(found)
-        for *coordinates, last in sobol.random(DRAW).tolist():
-            block, positions = blocks.at(last), dict(zip(names, coordinates, strict=True))
-            point = {n: axis.at(positions.get(n, 0)) for n, axis in space.blocks[block].items()}
-            setting = space.setting(block, point)
-            found.setdefault(setting.identity, setting)
-        fruitless = fruitless + 1 if len(found) == before else 0
-    return list(found.values())[:trials]
+    repeats = 0
+    for *coordinates, last in sobol(len(names) + 1, seed):
+        block, positions = blocks.at(last), dict(zip(names, coordinates, strict=True))
+        point = {n: axis.at(positions.get(n, 0)) for n, axis in space.blocks[block].items()}
+        setting = space.setting(block, point)
+        repeats = repeats + 1 if setting.identity in found else 0
+        found.setdefault(setting.identity, setting)
+        if len(found) == trials or repeats > max(MOST_REPEATS, 4 * len(found)):
+            break
+    return list(found.values())

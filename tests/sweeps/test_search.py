@@ -2,11 +2,15 @@
 
 import statistics
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
+from scipy.stats import qmc
 
 import sweeps
+from gdengine.config import PARAMETERS
+from sweeps.search.sobol import BITS, POLYNOMIALS, directions, sobol
 from tests.sweeps.support import client, runs, sweep_json, weights, write_grid
 
 SPACE = {
@@ -24,6 +28,21 @@ def search(method, grid=SPACE, name="grid", **options):
 
 def board(outcome):
     return [(entry.setting.identity, entry.score) for entry in outcome.leaderboard.entries]
+
+
+def test_sobols_direction_numbers_are_scipys():
+    dimensions = len(POLYNOMIALS) + 1
+    assert dimensions > len(PARAMETERS)
+    points = qmc.Sobol(dimensions, scramble=False).random(2**12)
+    expected = points[2 ** np.arange(1, 13) - 1].T * 2**BITS  # where the Gray code has one bit
+    assert [directions(dimension)[:12] for dimension in range(dimensions)] == expected.tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_scrambled_points_are_as_even_as_scipys(seed):
+    points = np.array([*islice(sobol(6, seed), 256)])
+    assert (np.arange(256) == np.sort((points * 256).astype(int), axis=0).T).all()
+    assert qmc.discrepancy(points) < 1.5 * qmc.discrepancy(qmc.Sobol(6, rng=seed).random(256))
 
 
 def test_random_search_spreads_evenly_and_repeats_each_setting_over_the_seeds():
