@@ -93,9 +93,9 @@ def task_seconds(tasks):
     from gdengine import Config
     from sweeps.execution.executor import Executor
     from sweeps.execution.placement import Placement
+    from sweeps.planning.trials import Trial
     from sweeps.table.dataset import load
     from sweeps.table.spec import DataSpec
-    from sweeps.trials import Trial
 
     # No two share a pack, and each looks long enough for a task of its own but stops at once.
     configs = [Config(shuffle_seed=seed, epochs=10**6, tolerance=1e6) for seed in range(tasks)]

@@ -153,7 +153,7 @@ class Cohort:
     def _extend_curves(self, epoch: int) -> None:
         count, room, _ = self.curves.shape
         if epoch >= room:
-            wanted = min(max(2 * epoch, CURVE_EPOCHS), self.last_epochs.max()) + 1
+            wanted = min(max(2 * epoch, CURVE_EPOCHS), int(self.last_epochs.max())) + 1
             curves = np.zeros((count, wanted, 2))
             curves[:, :room] = self.curves
             self.curves = curves

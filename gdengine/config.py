@@ -27,7 +27,7 @@ class Parameter:
     high: float = math.inf
     exclusive: tuple[float, ...] = ()  # the bounds that are not themselves allowed
     words: tuple[str | None, ...] = ()
-    applies: Callable[["Config"], bool] = lambda config: True
+    applies: Callable[[Config], bool] = lambda config: True
 
     def parse(self, value: Any) -> Any:
         """Return `value` in its one canonical form, or raise ValueError saying what is allowed."""
@@ -186,7 +186,7 @@ class Config:
         if self.loss is None:
             object.__setattr__(self, "loss", "cross_entropy" if self.output == "softmax" else "mse")
 
-    def checked(self) -> "Config":
+    def checked(self) -> Config:
         """Return an equal config with canonical values, or raise ValueError naming the field."""
         values = {}
         for name, parameter in PARAMETERS.items():
@@ -219,7 +219,7 @@ def check_all(configs: Iterable[Config]) -> list[Config]:
     if not all(isinstance(config, Config) for config in configs):
         raise ValueError("configs must all be gdengine.Config objects.")
     columns = zip(*map(attrgetter(*PARAMETERS), configs), strict=True)
-    if not all(map(Parameter.are_canonical, PARAMETERS.values(), columns)):
+    if not all(map(Parameter.are_canonical, PARAMETERS.values(), columns, strict=True)):
         return [config.checked() for config in configs]
     for config in configs:
         config._check_loss()

@@ -52,7 +52,7 @@ def predict(networks: Sequence[Network], x: ArrayLike) -> NDArray[Any]:
     return predictor(widths, first.activation, first.output, dtype).predict(flat, x, seconds)
 
 
-def predictor(widths: Widths, activation: str, output: str, dtype: str) -> "Predictor":
+def predictor(widths: Widths, activation: str, output: str, dtype: str) -> Predictor:
     """Return a workspace to predict in, compiling its kernels if need be."""
     from gdengine.kernels import target
     from gdengine.kernels.layouts import Blueprint
@@ -103,7 +103,7 @@ def flatten(networks: Sequence[Sequence[Layer]], widths: Widths, dtype: str) -> 
 def unflatten(flat: NDArray[Any], widths: Widths, has_bias: bool) -> list[tuple[Layer, ...]]:
     """Return each row of a flat array as layers, which are views of it."""
     layers = [
-        map(Layer, weights, biases if has_bias else [None] * len(flat))
+        map(Layer, weights, biases if has_bias else [None] * len(flat), strict=True)
         for weights, biases in layer_views(flat, widths)
     ]
     return list(zip(*layers, strict=True))

@@ -93,7 +93,7 @@ def batch_rows(config: Config, rows: int) -> int:
     return rows if isinstance(config.batch_size, str) else min(config.batch_size, rows)
 
 
-def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> "Blueprint":
+def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> Blueprint:
     """Choose the layout for `runs` trainings.
 
     The network and the batch alone decide the order of every sum, and so the bits of a result.

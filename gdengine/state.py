@@ -68,7 +68,7 @@ class State:
         return file.getvalue()
 
     @classmethod
-    def from_bytes(cls, content: bytes) -> "State":
+    def from_bytes(cls, content: bytes) -> State:
         """Read what `to_bytes` wrote. Raise ValueError if it is damaged or of another version."""
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as file:

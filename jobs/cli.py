@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from gdyaml.errors import InputError
-from gdyaml.wording import nearest, shown
+from gdbase.errors import InputError
+from gdbase.wording import nearest, shown
 
 if TYPE_CHECKING:
     from jobs.spec import Job
@@ -169,7 +169,7 @@ def _parse_time(text: str) -> datetime:
     )
 
 
-def _next_times(job: "Job", moment: datetime, count: int) -> list[datetime]:
+def _next_times(job: Job, moment: datetime, count: int) -> list[datetime]:
     schedule = job.schedule
     times = schedule.after(moment.replace(tzinfo=moment.tzinfo or schedule.zone))
     return [schedule.local(time) for time in islice(times, count)]

@@ -17,7 +17,7 @@ def table(header: Sequence[str], rows: Iterable[Row]) -> str:
     widths = [max(map(len, column)) for column in zip(*(r.cells for r in all_rows), strict=True)]
     lines = []
     for cells, details in all_rows:
-        lines.append("  ".join(map(str.ljust, cells, widths)).rstrip())
+        lines.append("  ".join(map(str.ljust, cells, widths, strict=True)).rstrip())
         lines += [f"    {_printable(detail)}" for detail in details if detail]
     return "\n".join(lines)
 

@@ -65,10 +65,10 @@ class Firing:
     note: str = ""
     sweeps: tuple[Sweep, ...] = ()
 
-    def noting(self, sentence: str) -> "Firing":
+    def noting(self, sentence: str) -> Firing:
         return replace(self, note=f"{self.note} {sentence}".strip())
 
-    def abandoned(self) -> "Firing":
+    def abandoned(self) -> Firing:
         """What a running firing turns out to be once no process is running it."""
         return replace(self, status=Status.INTERRUPTED).noting("The scheduler died mid-job.")
 

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 from jobs import locks
 from jobs.firing import Cause, Firing, Status, Sweep
 
@@ -53,7 +53,7 @@ class History:
         return self.folder / "logs" / job
 
     @contextmanager
-    def reading(self) -> Iterator["Ledger"]:
+    def reading(self) -> Iterator[Ledger]:
         """A consistent view. It creates nothing and needs no right to write."""
         with self._translating_errors():
             is_started = self.file.exists() and self.file.stat().st_size > 0
@@ -61,7 +61,7 @@ class History:
             yield ledger
 
     @contextmanager
-    def writing(self) -> Iterator["Ledger"]:
+    def writing(self) -> Iterator[Ledger]:
         """One transaction, during which nobody else writes."""
         with self._translating_errors():
             self.folder.mkdir(exist_ok=True)
@@ -73,7 +73,7 @@ class History:
         with self.reading() as ledger:
             return [self._as_it_stands(firing) for firing in ledger.latest(job, limit)]
 
-    def abandoned(self, ledger: "Ledger") -> list[Firing]:
+    def abandoned(self, ledger: Ledger) -> list[Firing]:
         """The firings stored as running that no process is running, marked as interrupted."""
         standing = map(self._as_it_stands, ledger.running())
         return [firing for firing in standing if firing.status is Status.INTERRUPTED]
@@ -86,7 +86,7 @@ class History:
         return firing
 
     @contextmanager
-    def _transaction(self, file: Path | str, begin: str) -> Iterator["Ledger"]:
+    def _transaction(self, file: Path | str, begin: str) -> Iterator[Ledger]:
         with self._translating_errors(), closing(_connect(file)) as database:
             database.execute(begin)
             (version,) = database.execute("PRAGMA user_version").fetchone()

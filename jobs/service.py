@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import NoReturn
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 from jobs.firing import Firing
 from jobs.scheduler import Scheduler
 from jobs.spec import Job, read_jobs

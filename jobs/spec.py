@@ -19,10 +19,10 @@ from pydantic import (
     field_validator,
 )
 
-from gdyaml.document import nearest, read
-from gdyaml.duration import seconds
-from gdyaml.errors import InputError
-from gdyaml.wording import Key, shown
+from gdbase.duration import seconds
+from gdbase.errors import InputError
+from gdbase.wording import Key, shown
+from gdbase.yamlfile.document import nearest, read
 from jobs.cron import Schedule, five_fields
 
 MAX_JOBS = 1_000
@@ -41,7 +41,7 @@ def _one_line(text: str) -> str:
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, OSError, ValueError, TypeError):
+    except KeyError, OSError, ValueError, TypeError:
         raise ValueError(
             f"there is no time zone {shown(name)}. {nearest(name, sorted(available_timezones()))}"
         ) from None
@@ -152,7 +152,7 @@ def read_jobs(path: Path) -> dict[str, Job]:
 def _zone(name: str | None) -> ZoneInfo:
     try:
         return ZoneInfo(name) if name else tzlocal.get_localzone()
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise InputError(
             "is missing, and the machine's time zone has no name. Add `timezone: UTC` or another.",
             key=("timezone",),

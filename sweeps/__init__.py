@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 
 if TYPE_CHECKING:
-    from sweeps.driver import run
+    from sweeps.running.driver import run
 
 __all__ = ["InputError", "ServiceError", "run"]
 
@@ -13,7 +13,7 @@ __all__ = ["InputError", "ServiceError", "run"]
 def __getattr__(name: str) -> Any:
     # Workers, served models and `sweep --help` import this package too, and need no driver.
     if name == "run":
-        from sweeps.driver import run
+        from sweeps.running.driver import run
 
         return run
     raise AttributeError(f"module 'sweeps' has no attribute {name!r}")

@@ -1,6 +1,7 @@
 """Settings for every test: no telemetry, and no store or cluster taken from the environment."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -13,10 +14,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep tests that share servers or a cluster in one process, so that those start once."""
     for item in items:
-        area = item.path.parent.name
+        area = item.path.relative_to(Path(__file__).parent).parts[0]
         shared = area in ("deploy", "execution", "tracking")
         item.add_marker(pytest.mark.xdist_group(area if shared else f"{area}.{item.path.stem}"))

@@ -40,18 +40,18 @@ class Matrix(NamedTuple):
     scalar: bool = False  # its entries are single numbers, not vectors
 
     @property
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> Matrix:
         return Matrix(self.start, self.across, self.down, self.scalar)
 
-    def corner(self, row: int, column: int = 0) -> "Matrix":
+    def corner(self, row: int, column: int = 0) -> Matrix:
         """Return the part of the matrix that begins at an entry."""
         return self._replace(start=self.start + row * self.down + column * self.across)
 
-    def of_scalars(self) -> "Matrix":
+    def of_scalars(self) -> Matrix:
         """Return the same rows, taken a number at a time."""
         return Matrix(self.start, self.down, Fixed(1), scalar=True)
 
-    def of_vectors(self, lanes: int) -> "Matrix":
+    def of_vectors(self, lanes: int) -> Matrix:
         """Return the same rows, taken a vector at a time."""
         return Matrix(self.start, self.down, Fixed(lanes))
 

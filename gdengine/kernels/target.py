@@ -16,7 +16,7 @@ class Target(NamedTuple):
     registers: int
 
     @classmethod
-    def of(cls, triple: str, cpu: str, features: str) -> "Target":
+    def of(cls, triple: str, cpu: str, features: str) -> Target:
         """Describe a processor with the widest vectors that its features offer."""
         offered = features.split(",")
         if "+avx512f" in offered:

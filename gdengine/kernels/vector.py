@@ -36,10 +36,8 @@ class Format(NamedTuple):
         return self.registers_per_vector * self.target.vector_bytes // self.itemsize
 
 
-def _arithmetic(
-    on_integers: str, on_floats: str, reflected: bool = False
-) -> Callable[..., "Value"]:
-    def operator(self: "Value", other: "Value | float") -> "Value":
+def _arithmetic(on_integers: str, on_floats: str, reflected: bool = False) -> Callable[..., Value]:
+    def operator(self: Value, other: Value | float) -> Value:
         operands = [self.raw, self.like(other).raw]
         emit = getattr(self.builder, on_integers if self.is_integer else on_floats)
         return Value(self.builder, emit(*(operands[::-1] if reflected else operands)))
@@ -47,8 +45,8 @@ def _arithmetic(
     return operator
 
 
-def _comparison(symbol: str) -> Callable[..., "Value"]:
-    def operator(self: "Value", other: "Value | float") -> "Value":
+def _comparison(symbol: str) -> Callable[..., Value]:
+    def operator(self: Value, other: Value | float) -> Value:
         emit = self.builder.icmp_signed if self.is_integer else self.builder.fcmp_ordered
         return Value(self.builder, emit(symbol, self.raw, self.like(other).raw))
 
@@ -74,7 +72,7 @@ class Value:
     __le__ = _comparison("<=")
     __gt__ = _comparison(">")
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> Value:
         return Value(self.builder, self.builder.fneg(self.raw))
 
     @property
@@ -89,30 +87,30 @@ class Value:
     def is_double(self) -> bool:
         return self.element == DOUBLE
 
-    def like(self, other: "Value | float") -> "Value":
+    def like(self, other: Value | float) -> Value:
         """Return `other`, a Python number taking the type of this value."""
         if isinstance(other, Value):
             return other
         return Value(self.builder, ir.Constant(self.raw.type, other))
 
-    def cast(self, instruction: str, element: ir.Type) -> "Value":
+    def cast(self, instruction: str, element: ir.Type) -> Value:
         """Convert each lane to `element` with the named LLVM instruction."""
         is_vector = isinstance(self.raw.type, ir.VectorType)
         result = ir.VectorType(element, self.raw.type.count) if is_vector else element
         return Value(self.builder, getattr(self.builder, instruction)(self.raw, result))
 
-    def shuffled(self, other: "Value", picks: Sequence[int]) -> "Value":
+    def shuffled(self, other: Value, picks: Sequence[int]) -> Value:
         """Pick lanes by number from this vector followed by `other`."""
         mask = ir.Constant(ir.VectorType(INT32, len(picks)), list(picks))
         return Value(self.builder, self.builder.shuffle_vector(self.raw, other.raw, mask))
 
-    def spread(self, lanes: int) -> "Value":
+    def spread(self, lanes: int) -> Value:
         """Return a vector with this scalar in every lane."""
         empty = ir.Constant(ir.VectorType(self.raw.type, 1), ir.Undefined)
         single = Value(self.builder, self.builder.insert_element(empty, self.raw, INT32(0)))
         return single.shuffled(single, [0] * lanes)
 
-    def sum(self) -> "Value":
+    def sum(self) -> Value:
         """Add up the lanes, pairwise."""
         total = self
         while half := total.raw.type.count // 2:
@@ -120,7 +118,7 @@ class Value:
             total = total.shuffled(total, low) + total.shuffled(total, high)
         return total.first()
 
-    def first(self) -> "Value":
+    def first(self) -> Value:
         """Return the scalar in the first lane."""
         return Value(self.builder, self.builder.extract_element(self.raw, INT32(0)))
 
@@ -251,7 +249,7 @@ class View:
     def address(self, row: Value | int, column: Value | int) -> Value:
         return self.code.offset(self.start, self.down * row + self.across * column)
 
-    def corner(self, row: Value | int, column: Value | int) -> "View":
+    def corner(self, row: Value | int, column: Value | int) -> View:
         """Return the part of the matrix that begins at an entry."""
         return replace(self, start=self.address(row, column))
 

@@ -6,7 +6,7 @@ import signal
 import sys
 from types import FrameType
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 
 
 def main() -> None:
@@ -28,7 +28,7 @@ def main() -> None:
 
         app(prog_name="sweep")
     except (InputError, ServiceError, OSError, MemoryError) as error:
-        from sweeps.tracking.credentials import redact
+        from gdbase.credentials import redact
 
         print(f"Error: {redact(str(error)) or 'out of memory'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -4,10 +4,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sweeps.outcome import Outcome
+from gdbase.wording import counted
 from sweeps.planning.settings import label, show
-from sweeps.ranking import Entry, Leaderboard
-from sweeps.table.notation import counted
+from sweeps.results.outcome import Outcome
+from sweeps.results.ranking import Entry, Leaderboard
 
 
 def print_outcome(outcome: Outcome, top: int) -> None:
@@ -58,7 +58,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     """Align columns. Nothing is wrapped or cut, so a value can always be copied."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
 def _row(board: Leaderboard, rank: int, entry: Entry) -> list[str]:

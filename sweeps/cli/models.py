@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.cli.options import GridFile, Overrides, RunId, TrackingUri
 from sweeps.cli.results import findings_of
 
@@ -72,11 +72,11 @@ def export(
 
 def _stored_model(
     path: Path, run_id: str | None, uri: str | None, overrides: list[str] | None
-) -> tuple["Grid", "Model"]:
-    from sweeps.findings import load_model
+) -> tuple[Grid, Model]:
     from sweeps.grid.spec import read_grid
-    from sweeps.summary import last_sweep
-    from sweeps.sweep import store_of
+    from sweeps.planning.sweep import store_of
+    from sweeps.results.findings import load_model
+    from sweeps.running.summary import last_sweep
 
     grid = read_grid(path, overrides or ())
     with closing(store_of(grid, uri)) as store:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 from datetime import timedelta
 from typing import Any
 
-from sweeps.budget import size
+from gdbase.wording import counted
 from sweeps.cli.boards import print_table
 from sweeps.grid.axes import Axis, Interval
 from sweeps.planning.settings import show
-from sweeps.preview import Preview
-from sweeps.sweep import Sweep
-from sweeps.table.notation import counted
+from sweeps.planning.sweep import Sweep
+from sweeps.running.budget import size
+from sweeps.running.preview import Preview
 
 SHOWN = 8  # values of an axis
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from sweeps.training import Progress
+from sweeps.running.training import Progress
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.cli.options import GridFile, Json, Overrides, TrackingUri
 
 if TYPE_CHECKING:
-    from sweeps.findings import Findings
+    from sweeps.results.findings import Findings
 
 
 @contextmanager
-def findings_of(path: Path, uri: str | None, overrides: list[str] | None) -> Iterator["Findings"]:
+def findings_of(path: Path, uri: str | None, overrides: list[str] | None) -> Iterator[Findings]:
     from sweeps.grid.spec import read_grid
-    from sweeps.summary import read_findings
-    from sweeps.sweep import open_sweep, store_of
+    from sweeps.planning.sweep import open_sweep, store_of
+    from sweeps.running.summary import read_findings
 
     sweep = open_sweep(read_grid(path, overrides or ()))
     with closing(store_of(sweep.grid, uri)) as store:
@@ -41,8 +41,8 @@ def best(
 ) -> None:
     """Print the leaderboard of a grid's stored runs."""
     from sweeps.cli.boards import print_outcome
-    from sweeps.outcome import describe_outcome
-    from sweeps.tabulation import json_rows, write_csv
+    from sweeps.report.tabulation import json_rows, write_csv
+    from sweeps.results.outcome import describe_outcome
 
     if as_csv and as_json:
         raise InputError("--csv and --json both print the leaderboard. Choose one.")
@@ -89,9 +89,9 @@ def ui(
     auth: Annotated[bool, Option("--auth", help="Require MLflow's basic auth.")] = False,
 ) -> None:
     """Start MLflow's server and UI on the store."""
-    from sweeps import sweep
     from sweeps.grid.spec import read_grid
-    from sweeps.tracking.ui import serve
+    from sweeps.planning import sweep
+    from sweeps.tracking.server.ui import serve
 
     named = read_grid(grid) if grid else None
     artifacts = artifacts or (named.artifacts if named else None)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.cli.options import GridFile, Json, Overrides, TrackingUri, Workers
 
 
@@ -32,7 +32,7 @@ def init(
 ) -> None:
     """Write a commented grid file for a table. Never overwrites."""
     from sweeps.grid.spec import data_overrides
-    from sweeps.starter import write_starter
+    from sweeps.grid.starter import write_starter
 
     path = write_starter(table, target, output, task, data_overrides(overrides or ()))
     print(f"Wrote {path}. Next: sweep run {shlex.quote(str(path))}")
@@ -44,8 +44,8 @@ def plan(
     """Check a grid and its data, and show what it would train."""
     from sweeps.cli.plans import plan_json, print_plan
     from sweeps.grid.spec import read_grid
-    from sweeps.preview import preview
-    from sweeps.sweep import open_sweep
+    from sweeps.planning.sweep import open_sweep
+    from sweeps.running.preview import preview
 
     sweep = open_sweep(read_grid(grid, overrides or ()))
     size = preview(sweep, workers)
@@ -91,10 +91,10 @@ def run(
       sweep run grid.yaml
       sweep run grid.yaml --set 'grid.alpha=[0.1, 0.3]' --time-limit 5m
     """
-    from gdyaml.duration import seconds
-    from sweeps import driver
+    from gdbase.duration import seconds
     from sweeps.cli.boards import print_failures, print_outcome
     from sweeps.cli.progress import ProgressDisplay
+    from sweeps.running import driver
 
     try:
         limit = None if time_limit is None else seconds(time_limit)
@@ -146,9 +146,9 @@ def _submit(
     flag: str | None,
     detach: bool,
 ) -> int:
-    from sweeps.execution.submission import submit
+    from sweeps.execution.ray.submission import submit
     from sweeps.grid.spec import read_grid
-    from sweeps.sweep import open_sweep, tracking_uri
+    from sweeps.planning.sweep import open_sweep, tracking_uri
 
     grid = open_sweep(read_grid(path, overrides or ())).grid  # bad input fails here, not there
     artifacts = grid.spec.tracking.artifacts
@@ -172,6 +172,6 @@ def schema(
       # yaml-language-server: $schema=grid.schema.json
     """
     from jobs.spec import JobsSpec
-    from sweeps.schema import grid_schema
+    from sweeps.grid.schema import grid_schema
 
     print(json.dumps(JobsSpec.model_json_schema() if jobs else grid_schema(), indent=2))

@@ -10,7 +10,7 @@ import numpy as np
 
 from gdengine import packing
 from gdengine.architecture import weight_count
-from sweeps.trials import Trial
+from sweeps.planning.trials import Trial
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset, Shape
@@ -48,7 +48,7 @@ class Family:
         return max(max(epochs) - start, 1) * self.epoch_seconds + results
 
 
-def families(dataset: "Dataset", trials: Iterable[Trial]) -> list[tuple[Family, list[Trial]]]:
+def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, list[Trial]]]:
     """Group trials by family. Groups and their members keep the order given."""
     groups: defaultdict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
@@ -60,7 +60,7 @@ def families(dataset: "Dataset", trials: Iterable[Trial]) -> list[tuple[Family, 
     ]
 
 
-def _family(trial: Trial, shape: "Shape") -> Family:
+def _family(trial: Trial, shape: Shape) -> Family:
     config = trial.config
     rows, validation_rows, inputs, outputs = shape
     weights = weight_count((inputs, *config.hidden, outputs))

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.trials import Curve
+from sweeps.planning.trials import Curve
 
 CURVE_FILE = "curve.csv"
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sweeps.execution.cores import local_cores
 from sweeps.execution.costs import HELD_SPLIT_BYTES
 from sweeps.execution.packs import make_packs
-from sweeps.trials import Trial
+from sweeps.planning.trials import Trial
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
@@ -22,7 +22,7 @@ class Estimate(NamedTuple):
     memory_bytes: int  # of all workers and the data that they share
 
 
-def estimate(dataset: "Dataset", trials: Sequence[Trial], workers: int | None) -> Estimate:
+def estimate(dataset: Dataset, trials: Sequence[Trial], workers: int | None) -> Estimate:
     """Return rough figures for `workers` cores, by default this machine's."""
     cores = workers or local_cores()
     packs = make_packs(dataset, trials, cores)

@@ -16,7 +16,7 @@ from sweeps.execution.placement import Placement
 from sweeps.execution.pool import InlinePool, Lost, Pool
 from sweeps.execution.states import States
 from sweeps.execution.task import Order, Reply, Task, config_values
-from sweeps.trials import Failure, Trained, Trial
+from sweeps.planning.trials import Failure, Trained, Trial
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
@@ -44,7 +44,7 @@ class Executor:
 
     def __init__(
         self,
-        dataset: "Dataset",
+        dataset: Dataset,
         placement: Placement,
         *,
         initial_weights: Sequence[Layer] | None,
@@ -71,7 +71,7 @@ class Executor:
         if self._session is None:
             pool: Pool = InlinePool()
             if self._placement.ray:
-                from sweeps.execution.connection import connect
+                from sweeps.execution.ray.connection import connect
 
                 pool = self._exits.enter_context(connect(self._placement))
             self._session = _Session(pool, self._dataset, self._initial_weights)
@@ -106,7 +106,7 @@ class Executor:
 class _Session:
     """What lasts from one call of `run` to the next."""
 
-    def __init__(self, pool: Pool, dataset: "Dataset", weights: Sequence[Layer] | None) -> None:
+    def __init__(self, pool: Pool, dataset: Dataset, weights: Sequence[Layer] | None) -> None:
         self.pool = pool
         self.states = States(dataset.fingerprint, weights)
         self.weights = pool.share(weights)

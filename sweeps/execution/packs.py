@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from gdengine.config import all_but_epochs
 from sweeps.execution.costs import Family, families
-from sweeps.trials import Trial
+from sweeps.planning.trials import Trial
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
@@ -32,7 +32,7 @@ def training_of(trial: Trial) -> Hashable:
     return trial.fold, all_but_epochs(trial.config)
 
 
-def make_packs(dataset: "Dataset", trials: Sequence[Trial], cores: int) -> list[Pack]:
+def make_packs(dataset: Dataset, trials: Sequence[Trial], cores: int) -> list[Pack]:
     """Return packs that hold each trial once, in the order of their first trials.
 
     Packs are full, unless there would then be too few to give each core one.

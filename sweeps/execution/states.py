@@ -16,7 +16,7 @@ from gdengine import NUMERICS_VERSION, Layer
 from gdengine.cache import cache_folder
 from sweeps.execution.packs import training_of
 from sweeps.execution.task import Saved
-from sweeps.trials import Trial
+from sweeps.planning.trials import Trial
 
 _KEPT_BYTES = 512 * 2**20
 _STORING_SECONDS = 60  # a checkpoint outlives its training by this, until the run is surely stored

@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import gdengine
+from gdbase.clock import now_ms
 from gdengine import Config, Layer, Result, State
 from gdengine.config import PARAMETERS
-from sweeps.clock import now_ms
 from sweeps.execution.curves import stored_curves
 from sweeps.model.files import model_files
-from sweeps.trials import Trained
+from sweeps.planning.trials import Trained
 
 if TYPE_CHECKING:
     from sweeps.table.split import Split
@@ -64,7 +64,7 @@ class Reply:
     error: str | None = None
 
 
-def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: "Split") -> bytes:
+def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: Split) -> bytes:
     """Take a pickled `Task`, and return a pickled `Reply` for each of its orders.
 
     Ray passes bytes as they are, while it would treat each small array as a buffer of its own.
@@ -87,7 +87,7 @@ def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: "Spli
 
 
 def _train(
-    task: Task, order: Order, split: "Split", weights: Sequence[Layer] | None, seconds: float
+    task: Task, order: Order, split: Split, weights: Sequence[Layer] | None, seconds: float
 ) -> Reply:
     start_ms = order.start_ms or now_ms()
     states = {saved: _read_state(saved) for saved in set(order.saved)}
@@ -138,7 +138,7 @@ def _losses(result: Result) -> dict[str, NDArray[np.float64]]:
     return {"loss": result.loss, "val_loss": result.val_loss}
 
 
-def _scores(networks: list[gdengine.Network], split: "Split") -> Iterator[dict[str, float]]:
+def _scores(networks: list[gdengine.Network], split: Split) -> Iterator[dict[str, float]]:
     """Yield each network's finite scores."""
     x, y = split.validation or (split.x, split.y)
     at_once = max(_MOST_OUTPUTS // y.size, 1)

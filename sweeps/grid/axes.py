@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from gdbase.errors import InputError
+from gdbase.wording import Key, shown
+from gdbase.yamlfile.document import nearest
 from gdengine.config import PARAMETERS, Parameter
-from gdyaml.document import nearest
-from gdyaml.errors import InputError
-from gdyaml.wording import Key, shown
 
 MAX_RUNS = 1_000_000
 ALIASES = {"learning_rate": "alpha"}

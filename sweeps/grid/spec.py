@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gdbase.yamlfile.document import Document, read
+from gdbase.yamlfile.parser import Place
 from gdengine.config import PARAMETERS
-from gdyaml.document import Document, read
-from gdyaml.parser import Place
 from sweeps.grid.axes import ALIASES, MAX_RUNS, Block, read_blocks
 from sweeps.table.spec import DataSpec, Reading
 

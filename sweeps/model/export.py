@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.model.files import weights_file
 from sweeps.model.model import Model
 

@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from gdbase.errors import InputError
 from gdengine import Layer, Network
-from gdyaml.errors import InputError
 from sweeps.table.encoding import Encoding
 
 FORMAT_VERSION = 1

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gdbase.errors import InputError
 from gdengine import Network
 from gdengine.config import PARAMETERS
-from gdyaml.errors import InputError
 from sweeps.model import files
-from sweeps.table.cells import Floats, Indices, Table
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding
 from sweeps.table.features import codes_among
+from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.rows import Rows
 from sweeps.table.scores import score
 
@@ -68,7 +68,7 @@ class Model:
             ends = layers[0].weight.shape[1], layers[-1].weight.shape[0]
             if ends != (encoding.width, encoding.target.width):
                 raise ValueError(ends)
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except AttributeError, KeyError, TypeError, ValueError:
             raise InputError(
                 f"{source} doesn't describe its network and columns as gdsweep does. "
                 "Use a file from `sweep export`."
@@ -119,5 +119,5 @@ class Model:
         scores = {
             name: float(each[0]) for name, each in score(task, actual, predicted[None]).items()
         }
-        predicted = predicted.argmax(axis=1) if classes else predicted
-        return Evaluation(scores, actual, predicted, target.names, classes)
+        answers = predicted.argmax(axis=1) if classes else predicted
+        return Evaluation(scores, actual, answers, target.names, classes)

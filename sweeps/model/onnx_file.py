@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gdbase.errors import InputError
 from gdengine import Network
-from gdyaml.errors import InputError
 from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
 from sweeps.table.features import Category, Date, Number
-from sweeps.table.notation import SHORT_CODE, Notation, label_number
+from sweeps.table.reading.notation import SHORT_CODE, Notation, label_number
 
 try:
     import onnx

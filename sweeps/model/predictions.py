@@ -10,14 +10,14 @@ from typing import Any, TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from gdbase.wording import counted, shown
 from sweeps.model.model import Model
 from sweeps.model.spreadsheet import as_text
-from sweeps.table.cells import Table
 from sweeps.table.encoding import Classes, Encoding, needed
 from sweeps.table.features import UNSEEN, Category
-from sweeps.table.notation import counted, shown
-from sweeps.table.readers import read_table
+from sweeps.table.reading.cells import Table
+from sweeps.table.reading.readers import read_table
 from sweeps.table.spec import Reading
 
 _BLOCK_ROWS = 1 << 16

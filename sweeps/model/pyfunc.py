@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.model.model import Model
 from sweeps.model.predictions import named_by_position, prediction_columns
-from sweeps.table.cells import Cells, Table, cells_of, column_names, position_name
 from sweeps.table.encoding import Classes
-from sweeps.table.notation import Notation, label_number
+from sweeps.table.reading.cells import Cells, Table, cells_of, column_names, position_name
+from sweeps.table.reading.notation import Notation, label_number
 
 _SOURCE = "The input"
 
 
-def _load_pyfunc(path: str) -> "Predictor":
+def _load_pyfunc(path: str) -> Predictor:
     return Predictor(Model.load(Path(path)))
 
 

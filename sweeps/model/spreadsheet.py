@@ -1,6 +1,6 @@
 """Writing CSV that a spreadsheet shows as it is, and doesn't run."""
 
-from sweeps.table.notation import Notation
+from sweeps.table.reading.notation import Notation
 
 
 def as_text(cell: str) -> str:

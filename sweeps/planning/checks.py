@@ -4,16 +4,16 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import Any
 
+from gdbase.errors import InputError
+from gdbase.wording import counted
 from gdengine import Layer
 from gdengine.architecture import weight_count
 from gdengine.config import MAX_WEIGHTS
-from gdyaml.errors import InputError
 from sweeps.grid.axes import MAX_RUNS
 from sweeps.grid.spec import Grid
 from sweeps.planning.settings import DEFAULTS, Basis, show
 from sweeps.planning.space import Space
 from sweeps.table.dataset import Dataset
-from sweeps.table.notation import counted
 
 
 def check(grid: Grid, space: Space, dataset: Dataset, weights: Sequence[Layer] | None) -> None:

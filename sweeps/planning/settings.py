@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gdengine.config import PARAMETERS, Config
 from sweeps.grid.axes import SEEDS
-from sweeps.trials import Trial
+from sweeps.planning.trials import Trial
 
 DEFAULTS = {field.name: getattr(Config(), field.name) for field in fields(Config)}
 

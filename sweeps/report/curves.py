@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeps.ranking import Entry, Leaderboard
+from sweeps.planning.trials import Curve
 from sweeps.report.markup import Chart, panels, section, shortened
 from sweeps.report.scales import Floats, Scale
-from sweeps.trials import Curve
+from sweeps.results.ranking import Entry, Leaderboard
 
 _COLOURS = ("#1f66c1", "#e08a1e", "#1b9470", "#b0509b", "#6b7684")
 _MOST_POINTS = 150

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from sweeps.ranking import Leaderboard
 from sweeps.report import markup
 from sweeps.report.markup import Chart, panels, section, shortened
 from sweeps.report.scales import Scale
 from sweeps.report.study import Factor, Study
+from sweeps.results.ranking import Leaderboard
 
 _LOG_PAST = 20
 _MOST_BINS = 24

@@ -16,7 +16,7 @@ _MOST_TARGETS = 4
 _MOST_CLASSES = 20
 
 
-def fit_section(evaluation: "Evaluation", part: str) -> str:
+def fit_section(evaluation: Evaluation, part: str) -> str:
     """`part` names the rows: test, validation or training."""
     scores = ", ".join(f"{name} {number(value)}" for name, value in evaluation.scores.items())
     caption = f"On {len(evaluation.actual):,} {part} rows: {scores}."
@@ -52,7 +52,7 @@ def _residuals(target: str, actual: Floats, predicted: Floats) -> Iterator[str]:
     yield chart.svg()
 
 
-def _confusion(evaluation: "Evaluation") -> str:
+def _confusion(evaluation: Evaluation) -> str:
     names, actual, predicted = list(evaluation.classes), evaluation.actual, evaluation.predicted
     if len(names) > _MOST_CLASSES:
         by_size = np.argsort(-np.bincount(actual, minlength=len(names)), kind="stable")

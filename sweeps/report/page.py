@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sweeps.ranking import Leaderboard
+from sweeps.planning.trials import Curve
 from sweeps.report.curves import curves_section
 from sweeps.report.effects import effects_section, progress_section
 from sweeps.report.fit import fit_section
@@ -13,7 +13,7 @@ from sweeps.report.heatmap import heatmap_section
 from sweeps.report.standings import headline, leaderboard_section
 from sweeps.report.study import study
 from sweeps.report.variance import decompose, variance_section
-from sweeps.trials import Curve
+from sweeps.results.ranking import Leaderboard
 
 if TYPE_CHECKING:
     from sweeps.model.model import Evaluation
@@ -37,7 +37,7 @@ _PAGE = """\
 def render(
     board: Leaderboard,
     curves: Mapping[str, Mapping[str, Curve]],
-    evaluation: "Evaluation | None",
+    evaluation: Evaluation | None,
 ) -> str:
     """Return the page. A section with nothing to show is left out.
 

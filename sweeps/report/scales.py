@@ -31,7 +31,7 @@ class Scale:
     labels: tuple[tuple[float, str], ...] | None = None  # in place of numbered ticks
 
     @classmethod
-    def around(cls, values: ArrayLike, log_past: float = math.inf) -> "Scale":
+    def around(cls, values: ArrayLike, log_past: float = math.inf) -> Scale:
         """Hold finite values with a margin; on a log scale if they span over `log_past` times."""
         array = np.clip(values, -_LARGEST, _LARGEST)
         low, high = float(array.min()), float(array.max())

@@ -2,10 +2,10 @@
 
 from html import escape
 
-from sweeps.ranking import Entry, Leaderboard
 from sweeps.report.markup import cells, section, shortened, svg
 from sweeps.report.scales import Scale, number
 from sweeps.report.study import NO_EFFECT, spelled
+from sweeps.results.ranking import Entry, Leaderboard
 
 _MOST_ROWS = 12
 _BAR_WIDTH = 120

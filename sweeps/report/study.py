@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.planning.settings import show
-from sweeps.ranking import Leaderboard
 from sweeps.report.scales import Floats, number
+from sweeps.results.ranking import Leaderboard
 
 Indices = NDArray[np.intp]
 

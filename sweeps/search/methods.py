@@ -4,8 +4,8 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
-from gdyaml.errors import InputError
-from gdyaml.wording import nearest, shown
+from gdbase.errors import InputError
+from gdbase.wording import nearest, shown
 from sweeps.grid.axes import MAX_RUNS
 from sweeps.grid.spec import SearchSpec
 from sweeps.planning.space import Space

@@ -17,4 +17,4 @@ class Round(NamedTuple):
 # lower being better, or None if a run diverged. What it yields depends on those costs and its
 # arguments alone. Replaying it over stored runs is therefore how it resumes, and how reading
 # commands find its settings.
-Search = Generator[Round, list[float | None], None]
+Search = Generator[Round, list[float | None]]

@@ -29,7 +29,7 @@ def search(space: Space, trials: int | None, seed: int) -> Search:
             study.tell(trial, math.inf if cost is None else cost)
 
 
-def _study(seed: int) -> "Study":
+def _study(seed: int) -> Study:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
@@ -41,14 +41,14 @@ def _study(seed: int) -> "Study":
     return optuna.create_study(sampler=sampler)
 
 
-def _propose(space: Space, trial: "Trial") -> Setting:
+def _propose(space: Space, trial: Trial) -> Setting:
     block = trial.suggest_categorical("block", range(len(space.blocks)))
     assert isinstance(block, int)
     axes = space.blocks[block]
     return space.setting(block, {n: _suggest(trial, f"{block}.{n}", axes[n]) for n in axes})
 
 
-def _suggest(trial: "Trial", name: str, axis: Axis) -> Any:
+def _suggest(trial: Trial, name: str, axis: Axis) -> Any:
     if isinstance(axis, Interval):
         return axis.at(trial.suggest_float(name, 0, 1))
     values = axis.values

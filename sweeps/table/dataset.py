@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from gdbase.wording import counted, shown
 from sweeps.table import remarks
-from sweeps.table.cells import Indices
-from sweeps.table.columns import Column
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
 from sweeps.table.features import FEATURES, Feature
 from sweeps.table.hashing import Hashes, row_hashes
-from sweeps.table.limits import MAX_CELLS, MAX_INPUTS
-from sweeps.table.notation import counted, shown
+from sweeps.table.reading.cells import Indices
+from sweeps.table.reading.columns import Column
+from sweeps.table.reading.limits import MAX_CELLS, MAX_INPUTS
 from sweeps.table.roles import about, assign_roles
 from sweeps.table.rows import Rows
 from sweeps.table.scores import score
@@ -37,7 +37,7 @@ class Shape(NamedTuple):
     outputs: int
 
 
-def load(spec: DataSpec, folder: Path) -> "Dataset":
+def load(spec: DataSpec, folder: Path) -> Dataset:
     """Read, check and split the data of a grid file that is in `folder`."""
     with about("path" if spec.path is not None else "dataset" if spec.dataset else "inputs"):
         return Dataset(open_source(spec, folder), spec)

@@ -9,11 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gdyaml.errors import InputError
-from sweeps.table.cells import Floats, Indices, Table
-from sweeps.table.columns import Column
+from gdbase.errors import InputError
+from gdbase.wording import shown
 from sweeps.table.features import FEATURES, Feature, moments
-from sweeps.table.notation import shown
+from sweeps.table.reading.cells import Floats, Indices, Table
+from sweeps.table.reading.columns import Column
 from sweeps.table.threads import each
 
 MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite

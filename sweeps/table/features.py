@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.table.cells import Floats, Indices, Table
-from sweeps.table.columns import MISSING, Column, as_dates, as_labels, as_numbers
-from sweeps.table.notation import label_key
+from sweeps.table.reading.cells import Floats, Indices, Table
+from sweeps.table.reading.columns import MISSING, Column, as_dates, as_labels, as_numbers
+from sweeps.table.reading.notation import label_key
 
 UNSEEN = -2  # the code of a label that no training row had
 DAY = 86_400
@@ -45,7 +45,7 @@ class Number:
     indicator: bool
 
     @classmethod
-    def fit(cls, column: Column, rows: Indices, standardize: bool) -> "Number":
+    def fit(cls, column: Column, rows: Indices, standardize: bool) -> Number:
         values = column.values.take(rows)
         missing = np.isnan(values)
         if indicator := bool(missing.any()):

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.table.cells import Floats
-from sweeps.table.columns import Column
-from sweeps.table.notation import label_key, label_number
+from sweeps.table.reading.cells import Floats
+from sweeps.table.reading.columns import Column
+from sweeps.table.reading.notation import label_key, label_number
 from sweeps.table.threads import each
 
 Hashes = NDArray[np.uint64]

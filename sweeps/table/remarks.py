@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sweeps.table.cells import Indices, Table
-from sweeps.table.columns import Column
+from gdbase.wording import counted, shown
 from sweeps.table.hashing import Hashes
-from sweeps.table.notation import counted, shown
+from sweeps.table.reading.cells import Indices, Table
+from sweeps.table.reading.columns import Column
 from sweeps.table.roles import Roles
 from sweeps.table.splitting import Partition
 

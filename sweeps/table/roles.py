@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdyaml.errors import InputError
-from sweeps.table.cells import Table, Text, position_name
-from sweeps.table.columns import Column, as_dates, as_labels, as_numbers, kind_of, parse
-from sweeps.table.limits import MAX_CATEGORIES, MAX_CLASSES
-from sweeps.table.notation import label_key, number_label, resembles_number, shown
+from gdbase.errors import InputError
+from gdbase.wording import shown
+from sweeps.table.reading.cells import Table, Text, position_name
+from sweeps.table.reading.columns import Column, as_dates, as_labels, as_numbers, kind_of, parse
+from sweeps.table.reading.limits import MAX_CATEGORIES, MAX_CLASSES
+from sweeps.table.reading.notation import label_key, number_label, resembles_number
 from sweeps.table.sources import Source
 from sweeps.table.spec import DataSpec, Task
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sweeps.table.cells import Indices, Table
-from sweeps.table.columns import kind_of, parse
 from sweeps.table.encoding import needed
 from sweeps.table.hashing import Hashes, row_hashes
+from sweeps.table.reading.cells import Indices, Table
+from sweeps.table.reading.columns import kind_of, parse
 from sweeps.table.roles import Roles
 
 
@@ -38,5 +38,5 @@ class Rows:
             parsed[name] = parse(self.table, name, kind_of(self.table, name), match_case=False)
         return row_hashes([parsed[name] for name in names])[self.indices]
 
-    def take(self, mask: NDArray[Any]) -> "Rows":
+    def take(self, mask: NDArray[Any]) -> Rows:
         return replace(self, indices=self.indices[mask])

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdyaml.errors import InputError
-from sweeps.table.cells import Cells, Floats, Table
-from sweeps.table.layout import notation_of
-from sweeps.table.readers import read_table
+from gdbase.errors import InputError
+from sweeps.table.reading.cells import Cells, Floats, Table
+from sweeps.table.reading.layout import notation_of
+from sweeps.table.reading.readers import read_table
 from sweeps.table.spec import DataSpec, Task
 
 

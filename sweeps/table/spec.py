@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, field_validator, model_validator
 
-from sweeps.table.limits import MAX_FOLDS, MAX_MAGNITUDE
+from sweeps.table.reading.limits import MAX_FOLDS, MAX_MAGNITUDE
 
 Task = Literal["regression", "classification"]
 DEFAULT_MISSING = ("NA", "N/A", "NaN", "null", "?")

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdyaml.errors import InputError
-from sweeps.table.cells import Indices
+from gdbase.errors import InputError
+from gdbase.wording import counted
 from sweeps.table.hashing import Hashes, mix, text_hashes
-from sweeps.table.notation import counted
+from sweeps.table.reading.cells import Indices
 from sweeps.table.roles import Roles
 from sweeps.table.spec import DataSpec
 

@@ -1,0 +1,1 @@
+"""MLflow stores: their interface, and recording runs in them."""

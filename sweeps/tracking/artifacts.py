@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from gdyaml.errors import ServiceError
-from sweeps.tracking.credentials import redact
+from gdbase.credentials import redact
+from gdbase.errors import ServiceError
 from sweeps.tracking.mlflow_client import artifact_repository, reporting
 
 PROXIED = "mlflow-artifacts:/"  # a location inside the folder that an MLflow server serves
@@ -63,7 +63,7 @@ def download(location: str, path: str, tracking_uri: str | None = None) -> bytes
     if folder := local_folder(location):
         try:
             return (folder / path).read_bytes()
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        except FileNotFoundError, IsADirectoryError, NotADirectoryError:
             return None
         except OSError as error:
             raise ServiceError(f"Can't read {folder / path}: {error.strerror}.") from error

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from gdyaml.errors import InputError
-from sweeps.tracking import sqlite
+from gdbase.errors import InputError
+from sweeps.planning.trials import Curve
 from sweeps.tracking.artifacts import local_folder, location_of
-from sweeps.tracking.bulk import BulkStore
-from sweeps.tracking.database import Database, is_known
 from sweeps.tracking.entries import fitted
+from sweeps.tracking.sql import sqlite
+from sweeps.tracking.sql.bulk import BulkStore
+from sweeps.tracking.sql.database import Database, is_known
 from sweeps.tracking.store import Backend, Destination, Run, Store, Stored
-from sweeps.trials import Curve
 
 _EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
 
@@ -74,7 +74,7 @@ def database_of(destination: Destination) -> Database | None:
     if uri.startswith(sqlite.PREFIX):
         return sqlite.SqliteDatabase(sqlite.path_of(uri))
     if uri.startswith("postgresql+psycopg2://"):
-        from sweeps.tracking.postgres import PostgresDatabase
+        from sweeps.tracking.sql.postgres import PostgresDatabase
 
         return PostgresDatabase(uri)
     return None

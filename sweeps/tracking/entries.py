@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from sweeps.planning.trials import Curve
 from sweeps.tracking.store import FORMAT_TAG, FORMAT_VERSION, KEY_TAG, Destination, Run
-from sweeps.trials import Curve
 
 # MLflow's limits, in characters.
 NAME_LENGTH = 250

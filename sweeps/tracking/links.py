@@ -7,8 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import quote, urlencode
 
-from gdyaml.errors import ServiceError
-from sweeps.tracking.credentials import redact
+from gdbase.credentials import redact
+from gdbase.errors import ServiceError
 from sweeps.tracking.store import Store
 
 _LOCAL_UI = "http://127.0.0.1:5000"

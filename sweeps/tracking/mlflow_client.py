@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gdyaml.errors import InputError, ServiceError
-from sweeps.tracking.credentials import redact
-from sweeps.tracking.database import not_a_store
+from gdbase.credentials import redact
+from gdbase.errors import InputError, ServiceError
+from sweeps.tracking.sql.database import not_a_store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -41,7 +41,7 @@ def _configure() -> None:
     logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # one line per retry
 
 
-def open_client(uri: str) -> "MlflowClient":
+def open_client(uri: str) -> MlflowClient:
     """Return MLflow's client for runs and registered models. An empty database gets its tables."""
     _configure()
     from mlflow import MlflowClient
@@ -52,7 +52,7 @@ def open_client(uri: str) -> "MlflowClient":
         return MlflowClient(uri, registry_uri=uri)
 
 
-def artifact_repository(location: str, tracking_uri: str | None) -> "ArtifactRepository":
+def artifact_repository(location: str, tracking_uri: str | None) -> ArtifactRepository:
     _configure()
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -91,7 +91,7 @@ def reporting(uri: str) -> Iterator[None]:
     """Raise whatever MLflow, its drivers and its storage plugins raise as a `ServiceError`."""
     try:
         yield
-    except (InputError, ServiceError):
+    except InputError, ServiceError:
         raise
     except Exception as error:
         # No cause is chained: its text may hold the password.

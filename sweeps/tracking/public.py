@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gdyaml.errors import ServiceError
-from sweeps.clock import now_ms
+from gdbase.clock import now_ms
+from gdbase.errors import ServiceError
+from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import ExperimentFiles, download, upload
 from sweeps.tracking.links import search_filter
@@ -36,7 +37,6 @@ from sweeps.tracking.store import (
     Run,
     Stored,
 )
-from sweeps.trials import Curve
 
 if TYPE_CHECKING:
     import mlflow.entities as stock
@@ -137,21 +137,21 @@ class PublicStore:
         """MLflow keeps its connections for the whole process."""
 
     @functools.cached_property
-    def _client(self) -> "MlflowClient":
+    def _client(self) -> MlflowClient:
         return open_client(self._secret_uri)
 
     def _exists(self) -> bool:
         """Tell whether there is a store, without letting MLflow create one by opening it."""
         return not is_database(self._secret_uri) or bool(database_tables(self._secret_uri))
 
-    def _experiment(self) -> "stock.Experiment | None":
+    def _experiment(self) -> stock.Experiment | None:
         if not self._exists():
             return None
         experiment = self._client.get_experiment_by_name(self.destination.experiment)
         self.experiment_id = experiment.experiment_id if experiment else None
         return experiment
 
-    def _create_experiment(self) -> "stock.Experiment":
+    def _create_experiment(self) -> stock.Experiment:
         location = None  # a server chooses
         if is_database(self._secret_uri):
             location = self.destination.artifacts
@@ -164,7 +164,7 @@ class PublicStore:
             return experiment
         raise ServiceError(f"{self.uri} doesn't show the experiment that it has just created.")
 
-    def _search(self, condition: str) -> Iterator["stock.Run"]:
+    def _search(self, condition: str) -> Iterator[stock.Run]:
         token = None
         while True:
             page = self._client.search_runs([str(self.experiment_id)], condition, page_token=token)
@@ -172,7 +172,7 @@ class PublicStore:
             if not (token := page.token):
                 return
 
-    def _whole(self, key: str) -> list["stock.Run"]:
+    def _whole(self, key: str) -> list[stock.Run]:
         return list(self._search(f"tags.`{KEY_TAG}` = '{key}'"))
 
     def _note_half_done(self) -> None:
@@ -246,10 +246,10 @@ class PublicStore:
             self._client.delete_run(run_id)
 
 
-def _age(run: "stock.Run") -> tuple[int, str]:
+def _age(run: stock.Run) -> tuple[int, str]:
     return run.info.start_time, run.info.run_id
 
 
-def _curve(history: Sequence["stock.Metric"]) -> Curve:
+def _curve(history: Sequence[stock.Metric]) -> Curve:
     steps, values = zip(*sorted((point.step, point.value) for point in history), strict=True)
     return Curve(np.array(steps, np.int64), np.array(values, np.float64))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import Self
 
-from gdyaml.errors import ServiceError
+from gdbase.errors import ServiceError
 from sweeps.tracking.entries import batches, size_of
 from sweeps.tracking.spool import Spool
 from sweeps.tracking.store import Run, Store

@@ -29,7 +29,7 @@ class Registry:
         self._uri = store.destination.secret_uri
 
     @functools.cached_property
-    def _client(self) -> "MlflowClient":
+    def _client(self) -> MlflowClient:
         return open_client(self._uri)
 
     def champion(self, name: str) -> Version | None:
@@ -55,5 +55,5 @@ class Registry:
             self._client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
 
 
-def _version(stored: "ModelVersion") -> Version:
+def _version(stored: ModelVersion) -> Version:
     return Version(stored.name, int(stored.version), stored.run_id or "", dict(stored.tags))

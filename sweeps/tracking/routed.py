@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from requests import Response
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
+from sweeps.planning.trials import Curve
 from sweeps.tracking import entries, wire
 from sweeps.tracking.public import PublicStore
 from sweeps.tracking.session import CONNECT_SECONDS, Session, error_of
 from sweeps.tracking.store import EXPERIMENT_TAGS, FORMAT_VERSION, Destination, Run, Stored
-from sweeps.trials import Curve
 
 _STOCK = "/api/2.0/mlflow"
 
 
-def open_routed(destination: Destination) -> "RoutedStore | None":
+def open_routed(destination: Destination) -> RoutedStore | None:
     """Return the store, or None if the server lacks the routes. Fail soon if it is not there."""
     session = Session(destination.secret_uri)
     reply = session.send("GET", f"{wire.ROUTES}/format", CONNECT_SECONDS)

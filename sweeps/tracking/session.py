@@ -9,8 +9,8 @@ from urllib.parse import unquote, urlsplit
 import requests
 from requests.auth import HTTPBasicAuth
 
-from gdyaml.errors import ServiceError
-from sweeps.tracking.credentials import redact
+from gdbase.credentials import redact
+from gdbase.errors import ServiceError
 
 CONNECT_SECONDS = 5
 _REPLY_SECONDS = 120
@@ -86,7 +86,7 @@ def error_of(reply: requests.Response) -> dict[str, str]:
         return {}
     try:
         return dict(reply.json())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return {}
 
 

@@ -11,8 +11,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from gdbase.errors import InputError, ServiceError
 from gdengine.cache import cache_folder
-from gdyaml.errors import InputError, ServiceError
 from sweeps.tracking.store import Run, Store
 
 
@@ -29,7 +29,7 @@ class Spool:
         self._batches = sorted(folder.glob("*.runs"))
 
     @classmethod
-    def new(cls, store: Store) -> "Spool":
+    def new(cls, store: Store) -> Spool:
         return cls(_root() / f"{_name(store)}-{secrets.token_hex(8)}")
 
     def __bool__(self) -> bool:
@@ -54,7 +54,7 @@ class Spool:
             return decode(self._batches[0].read_bytes())
         except OtherFormatError as error:
             raise InputError(f"{self._batches[0]}: {error} Or delete the file.") from None
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             return []
 
     def pop(self) -> None:
@@ -72,7 +72,7 @@ def replay(store: Store) -> int:
     for folder in sorted(_root().glob(f"{_name(store)}-*")):
         try:
             count += _drain(Spool(folder), store)
-        except (TimeoutError, FileNotFoundError):
+        except TimeoutError, FileNotFoundError:
             continue  # a live sweep has it, or has just emptied it
         except ServiceError as error:
             raise ServiceError(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from sweeps.tracking.credentials import redact
-from sweeps.trials import Curve
+from gdbase.credentials import redact
+from sweeps.planning.trials import Curve
 
 FORMAT_VERSION = "1"
 

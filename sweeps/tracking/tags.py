@@ -5,7 +5,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from sweeps.tracking.credentials import redact
+from gdbase.credentials import redact
 
 
 def source_tags(grid_file: Path) -> dict[str, str]:
@@ -28,7 +28,7 @@ def source_tags(grid_file: Path) -> dict[str, str]:
 def _user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return "unknown"
 
 

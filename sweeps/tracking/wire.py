@@ -11,7 +11,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from sweeps.planning.trials import Curve
 from sweeps.tracking.entries import (
     NAME_LENGTH,
     TAG_LENGTH,
@@ -21,7 +22,6 @@ from sweeps.tracking.entries import (
     params_of,
 )
 from sweeps.tracking.store import FORMAT_VERSION, Run
-from sweeps.trials import Curve
 
 ROUTES = "/api/2.0/gdsweep"
 MOST_BYTES = 64 << 20  # in a request

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.sweeps.support import ROOT
+from tests.support import ROOT
 from tests.tracking.services import PASSWORD
 
 SECRETS = {"POSTGRES_PASSWORD": PASSWORD, "RAY_AUTH_TOKEN": os.urandom(32).hex()}

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from gdengine.cache import cache_folder
 from tests.deploy.definitions import image_environment, instructions
-from tests.execution.clusters import NODE_PROGRAM, free_port, kill_family
-from tests.sweeps.support import ROOT
+from tests.execution.ray.clusters import NODE_PROGRAM, free_port, kill_family
+from tests.support import ROOT
 from tests.tracking.services import Postgres, postgres_programs
 
 _START_SECONDS = 120

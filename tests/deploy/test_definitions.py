@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 import pytest
 import yaml
 
-from sweeps.execution.shipping import PACKAGES
+from sweeps.execution.ray.shipping import PACKAGES
 from tests.deploy.definitions import (
     SECRETS,
     TEAM,
@@ -15,7 +15,7 @@ from tests.deploy.definitions import (
     instructions,
     services,
 )
-from tests.sweeps.support import EXAMPLES, ROOT
+from tests.support import EXAMPLES, ROOT
 
 RAY_SERVICES = ("ray-head", "ray-worker", "scheduler")
 

@@ -13,8 +13,8 @@ from jobs.claims import claim_due
 from jobs.history import History
 from jobs.spec import read_jobs
 from tests.deploy.definitions import SECRETS, TEAM, services
-from tests.execution.clusters import addresses_in_use, family, wait_until
-from tests.sweeps.support import EXAMPLES, sweep_json
+from tests.execution.ray.clusters import addresses_in_use, family, wait_until
+from tests.support import EXAMPLES, sweep_json
 
 SEARCH = "/ajax-api/2.0/mlflow/experiments/search"
 BROWSERS_URL = "http://127.0.0.1:5000/#/"

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gdengine import Config
-from sweeps.trials import Trial
-from tests.execution.clusters import kill_family, wait_until
+from sweeps.planning.trials import Trial
+from tests.execution.ray.clusters import kill_family, wait_until
 from tests.execution.sabotage import sitecustomize
 from tests.execution.sabotage.sitecustomize import HELD
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gdengine
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.execution import executor, states
 from sweeps.execution.executor import Executor
 from sweeps.execution.placement import Placement

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 from jobs.cli import app
 
 

@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from gdyaml.document import read
+from gdbase.yamlfile.document import read
 from jobs import notify
 from jobs.spec import read_jobs
 from tests.jobs.support import until

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gdyaml.document import read
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from gdbase.yamlfile.document import read
 from jobs.firing import Firing, Status, Sweep
 from jobs.service import FollowedFile
 from jobs.spec import JobsSpec, read_jobs

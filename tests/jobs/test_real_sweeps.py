@@ -15,7 +15,7 @@ import pytest
 from jobs.scheduler import Scheduler
 from jobs.spec import read_jobs
 from tests.jobs.support import alive, until
-from tests.sweeps.support import EXAMPLES, SWEEP, client, runs, sweep, sweep_json, write_grid
+from tests.support import EXAMPLES, SWEEP, client, runs, sweep, sweep_json, write_grid
 
 QUICK = {"alpha": [0.01, 0.03], "epochs": 5, "seed": [0, 1]}
 ENDLESS = {"hidden": 64, "epochs": 10_000_000}

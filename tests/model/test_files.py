@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.model.export import export
 from sweeps.model.files import model_files, read_layers
 from sweeps.model.model import Model

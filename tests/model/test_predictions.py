@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.model.spreadsheet import as_text
 from sweeps.table.spec import Reading
 from tests.model.support import fit, predicted, predicted_text

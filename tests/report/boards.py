@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 
 from sweeps.planning.settings import Replicate, Setting
-from sweeps.ranking import Leaderboard, Metric, rank, score
+from sweeps.planning.trials import Curve
+from sweeps.results.ranking import Leaderboard, Metric, rank, score
 from sweeps.tracking.store import Stored
-from sweeps.trials import Curve
 
 RMSE = Metric("val_rmse", higher_is_better=False)
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.sweeps.support import EXAMPLES, SWEEP, runs, sweep, write_grid
+from tests.support import EXAMPLES, SWEEP, runs, sweep, write_grid
 
 TARGET = "<script>alert(1)</script>"
 CLASSES = {"Adelie": "=1+1", "Chinstrap": "<img src=x onerror=alert(2)>", "Gentoo": "Gentoo"}

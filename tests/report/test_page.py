@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweeps.model.model import Evaluation
-from sweeps.ranking import Metric, Step
+from sweeps.planning.trials import Curve
 from sweeps.report.curves import band
 from sweeps.report.page import render
 from sweeps.report.scales import Scale, number
 from sweeps.report.study import study
 from sweeps.report.variance import decompose
-from sweeps.trials import Curve
+from sweeps.results.ranking import Metric, Step
 from tests.report.boards import board_of, curves_of, full_grid
 
 GRID = full_grid(alpha=[0.01, 0.1, 1.0], hidden=[(), (4,)])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.table.dataset import load
 from sweeps.table.spec import DataSpec
 

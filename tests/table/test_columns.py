@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import StandardScaler
 
-from gdyaml.errors import InputError
-from sweeps.table import dates
+from gdbase.errors import InputError
 from sweeps.table.dataset import load
+from sweeps.table.reading import dates
 from sweeps.table.spec import DataSpec
 from tests.table.support import (
     PENGUINS,

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gdengine
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from tests.table.support import (
     PENGUINS,
     columns_text,

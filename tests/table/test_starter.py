@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
 from sweeps.grid.spec import read_grid
-from sweeps.starter import write_starter
-from sweeps.sweep import open_sweep
+from sweeps.grid.starter import write_starter
+from sweeps.planning.sweep import open_sweep
 from sweeps.table.dataset import load
-from tests.sweeps.support import sweep, sweep_json
+from tests.support import sweep, sweep_json
 from tests.table.support import PENGUINS, columns_text, noise, write
 
 X = noise(60)

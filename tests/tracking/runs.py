@@ -5,8 +5,8 @@ import hashlib
 
 import numpy as np
 
+from sweeps.planning.trials import Curve
 from sweeps.tracking.store import DATA_TAG, KEY_TAG, KIND_TAG, OUTCOME_TAG, Run
-from sweeps.trials import Curve
 
 TRIALS = {KIND_TAG: "trial", DATA_TAG: "f00d"}
 WEIGHTS = "model/weights.safetensors"

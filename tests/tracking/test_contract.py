@@ -9,13 +9,13 @@ from mlflow.artifacts import download_artifacts
 from mlflow.entities import Metric, Param, ViewType
 from numpy.testing import assert_array_equal
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from sweeps.planning.trials import Curve
 from sweeps.tracking import connect
 from sweeps.tracking.links import runs_link
 from sweeps.tracking.public import PROGRESS_TAG
 from sweeps.tracking.registry import Registry
 from sweeps.tracking.store import DATA_TAG, FORMAT_TAG, KEY_TAG, OUTCOME_TAG, Stored
-from sweeps.trials import Curve
 from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, make_runs, stock_client
 
 WAYS = {

@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from mlflow import MlflowClient
 
-from gdyaml.errors import ServiceError
+from gdbase.errors import ServiceError
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.store import KIND_TAG
 from tests.tracking import services
@@ -28,7 +28,8 @@ tracking: {{artifacts: files}}
 HELD_SWEEP = """
 import sys
 from sweeps.cli import main
-from sweeps.tracking import connect, recorder
+from sweeps.tracking import connect
+from sweeps.tracking import recorder
 
 def held(store, runs):
     connect._LazyStore.write = write

@@ -7,7 +7,7 @@ import pytest
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from gdyaml.errors import ServiceError
+from gdbase.errors import ServiceError
 from sweeps.tracking import public
 from sweeps.tracking.connect import open_store
 from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, make_runs

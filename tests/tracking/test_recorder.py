@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from gdyaml.errors import InputError, ServiceError
+from gdbase.errors import InputError, ServiceError
 from sweeps.tracking import recorder as recorder_module
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.recorder import Recorder

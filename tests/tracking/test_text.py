@@ -7,9 +7,9 @@ from urllib.parse import parse_qs
 import pytest
 from mlflow.utils.search_utils import SearchUtils
 
-from gdyaml.errors import InputError
+from gdbase.credentials import redact
+from gdbase.errors import InputError
 from sweeps.tracking.connect import open_store
-from sweeps.tracking.credentials import redact
 from sweeps.tracking.links import compare_link, runs_link
 from sweeps.tracking.tags import source_tags
 from tests.tracking.runs import TRIALS

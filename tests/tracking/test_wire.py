@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mlflow.utils import validation
 
-from gdyaml.errors import InputError
+from gdbase.errors import InputError
+from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.store import Run
 from sweeps.tracking.wire import decode, encode
-from sweeps.trials import Curve
 from tests.tracking.runs import make_run, make_runs
 
 numbers = st.floats(allow_nan=False, allow_infinity=False)

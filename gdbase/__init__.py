@@ -1,0 +1,1 @@
+"""What the sweep service and the scheduler both stand on: errors, wording, time and YAML."""

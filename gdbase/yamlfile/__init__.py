@@ -1,0 +1,1 @@
+"""The one reader of grid files and jobs files."""

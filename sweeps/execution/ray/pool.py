@@ -1,0 +1,98 @@
+"""Runs tasks on the Ray that this process is connected to."""
+
+import math
+import sys
+import time
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import ray
+from ray import exceptions
+
+from gdbase.errors import ServiceError
+from sweeps.execution.pool import Lost
+from sweeps.execution.ray.process_group import ProcessGroup
+
+_SURVEY_SECONDS = 1
+_NOTABLE_BYTES = 2**28  # a task that needs less reserves no memory
+_LOSSES = {
+    exceptions.OutOfMemoryError: "out of memory: Ray killed the worker to save its node",
+    exceptions.WorkerCrashedError: "the worker died: it crashed, was killed or ran out of memory",
+    exceptions.NodeDiedError: "the worker's node died",
+    exceptions.ObjectLostError: "the result was lost with its node",
+}
+
+
+class RayPool:
+    """`own_processes` are those of a Ray that was started for this sweep alone."""
+
+    def __init__(self, most_cores: int | None, own_processes: ProcessGroup | None) -> None:
+        def train(task: bytes, *shared: Any) -> bytes:
+            from sweeps.execution.task import perform  # here, a failed import is the task's error
+
+            return perform(task, *shared)
+
+        # Ray's own retries have no bound when it kills a task for memory.
+        self._train = ray.remote(num_cpus=1, max_retries=0)(train)
+        self._most_cores = sys.maxsize if own_processes or not most_cores else most_cores
+        self._own_processes = own_processes
+        self._tickets = count()
+        self._running: dict[ray.ObjectRef, int] = {}
+        self._surveyed = -math.inf
+        self._cores = 0
+        self._memories: list[float] = []  # of each node that has cores
+
+    def cores(self) -> int:
+        if time.monotonic() - self._surveyed > _SURVEY_SECONDS:
+            nodes = [n["Resources"] for n in ray.nodes() if n["Alive"] and "CPU" in n["Resources"]]
+            self._cores = sum(int(node["CPU"]) for node in nodes)
+            self._memories = [node.get("memory", 0) for node in nodes]
+            self._surveyed = time.monotonic()
+        return min(self._cores, self._most_cores)
+
+    def window(self) -> int:
+        # A second task for each core hides the driver's latency, and tells an autoscaler to grow.
+        return min(2 * max(self.cores(), 1), self._most_cores)
+
+    def share(self, value: Any) -> Any:
+        return None if value is None else ray.put(value)
+
+    def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> int:
+        train = self._train
+        if memory >= _NOTABLE_BYTES and self._memories:
+            # Asking for more than any node has would wait for ever, where trying gives an answer.
+            fits = memory <= max(self._memories)
+            train = train.options(memory=int(memory if fits else min(self._memories)))
+        self._running[train.remote(task, *shared)] = ticket = next(self._tickets)
+        return ticket
+
+    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
+        ended, _ = ray.wait(list(self._running), timeout=timeout)
+        if self._own_processes is not None and not self._own_processes.is_whole():
+            raise ServiceError(
+                "A process of Ray's own was killed, perhaps for lack of memory. Finished runs are "
+                "kept: run the sweep again to continue."
+            )
+        if ended:
+            ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
+        return [(self._running.pop(result), _reply(result)) for result in ended]
+
+    def cancel(self) -> None:
+        while self._running:
+            ray.cancel(self._running.popitem()[0], force=True)  # nothing gentler stops a kernel
+
+
+def _reply(result: ray.ObjectRef) -> bytes | Lost:
+    try:
+        return ray.get(result)
+    except exceptions.RayError as error:
+        cause = getattr(error, "cause", error)
+        last_line = (str(cause).strip() or "?").splitlines()[-1][:300]
+        if isinstance(cause, ImportError | exceptions.RuntimeEnvSetupError):
+            raise ServiceError(
+                f"Ray's workers can't load gdsweep: {last_line}. "
+                "Install this version of gdsweep, with its dependencies, on every node."
+            ) from None
+        reasons = (reason for kind, reason in _LOSSES.items() if isinstance(cause, kind))
+        return Lost(next(reasons, f"{type(cause).__name__}: {last_line}"))

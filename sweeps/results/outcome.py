@@ -1,0 +1,85 @@
+"""What `sweeps.run` returns, and `sweep run --json` prints."""
+
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sweeps.planning.trials import Failure
+from sweeps.results.findings import Findings
+from sweeps.results.ranking import Leaderboard
+
+if TYPE_CHECKING:
+    from sweeps.results.champion import Registration
+
+
+class Best(NamedTuple):
+    run_id: str  # of the winner's model: its best seed, or under folds its refit
+    params: dict[str, Any]  # of the winning setting, so without the seeds
+    score: float  # its mean over seeds and folds
+    test_score: float | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The counts are of the grid's own runs: the winner's refit is not one of them."""
+
+    experiment: str
+    planned: int
+    trained: int  # by this call, the diverged included
+    reused: int
+    diverged: int  # among the trained and the reused
+    best: Best | None
+    rows: int
+    fingerprint: str
+    link: str
+    comparison_link: str | None
+    registered: Registration | None
+    leaderboard: Leaderboard = field(repr=False)
+    failures: Sequence[Failure] = field(repr=False)
+
+    @property
+    def failed(self) -> int:
+        return len(self.failures)
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("experiment", "planned", "trained", "reused", "diverged", "failed")
+        document = {name: getattr(self, name) for name in (*names, "rows", "fingerprint", "link")}
+        document["metric"], document["higher_is_better"] = self.leaderboard.metric
+        document["best"] = self.best and {
+            name: value for name, value in self.best._asdict().items() if value is not None
+        }
+        if self.best and self.best.test_score is not None:
+            document["test_score"] = self.best.test_score
+        if self.registered:
+            document["registered"] = self.registered._asdict()
+        return document | {"baseline": self.leaderboard.baseline, "notes": self.leaderboard.notes}
+
+
+def describe_outcome(
+    findings: Findings,
+    trained: Set[str] = frozenset(),
+    failures: Sequence[Failure] = (),
+    registered: Registration | None = None,
+) -> Outcome:
+    entries, winner, best = findings.searched, findings.ranked[0], None
+    if findings.model_run and winner.score is not None:
+        params = winner.setting.parameters()
+        best = Best(findings.model_run[0], params, winner.score, findings.test_score)
+    planned = sum(len(entry.runs) for entry in entries)
+    new = sum(key in trained for entry in entries for key in entry.setting.keys) if trained else 0
+    incomplete = [entry for entry in entries if not entry.complete]
+    return Outcome(
+        experiment=findings.board.experiment,
+        planned=planned,
+        trained=new,
+        reused=planned - new - sum(entry.missing for entry in incomplete),
+        diverged=sum(entry.diverged for entry in incomplete),
+        best=best,
+        rows=findings.sweep.dataset.rows,
+        fingerprint=findings.sweep.space.basis.fingerprint,
+        link=findings.link,
+        comparison_link=findings.comparison_link,
+        registered=registered,
+        leaderboard=findings.board,
+        failures=failures,
+    )

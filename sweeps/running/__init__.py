@@ -1,0 +1,1 @@
+"""The loop over execution and tracking, and the MLflow runs that it writes."""

@@ -1,0 +1,67 @@
+"""What a sweep will cost, and whether this machine has room for it."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from gdbase.errors import InputError
+from gdengine.architecture import weight_count
+from sweeps.execution.estimate import estimate
+from sweeps.planning.trials import Trial
+from sweeps.table.dataset import Dataset
+
+# Measured on a SQLite store and an ext4 disk.
+RUN_BYTES = 28_000  # a run's rows without its curves, and its folders
+POINT_BYTES = 240  # a metric's row with its indexes
+CSV_POINT_BYTES = 14
+
+
+class Budget(NamedTuple):
+    seconds: float
+    memory_bytes: int
+    disk_bytes: int
+
+
+def budget(
+    dataset: Dataset, trials: Sequence[Trial], workers: int | None, curve_points: int | None
+) -> Budget:
+    """Estimate the cost of trials, supposing that none stops early."""
+    curves = 1 + dataset.has_validation
+    shapes = {output: dataset.shape(0, output) for output in {t.config.output for t in trials}}
+    disk = 0
+    for _, config, _ in trials:
+        shape = shapes[config.output]
+        weights = weight_count((shape.inputs, *config.hidden, shape.outputs))
+        disk += RUN_BYTES + weights * (4 if config.dtype == "float32" else 8)
+        if curve_points is not None and config.epochs > curve_points:
+            disk += curves * (curve_points * POINT_BYTES + config.epochs * CSV_POINT_BYTES)
+        else:
+            disk += curves * config.epochs * POINT_BYTES
+    seconds, memory = estimate(dataset, trials, workers)
+    return Budget(seconds, memory, disk)
+
+
+def check_room(cost: Budget, *, trains_here: bool, store_folder: Path | None) -> None:
+    memory = psutil.virtual_memory().total
+    if trains_here and cost.memory_bytes > memory:
+        raise InputError(
+            f"needs about {size(cost.memory_bytes)} of memory, and this machine has "
+            f"{size(memory)}. Use fewer --workers, smaller networks or batches, or a cluster.",
+            key=("grid",),
+        )
+    if store_folder is not None:
+        folder = next(path for path in (store_folder, *store_folder.parents) if path.exists())
+        free = shutil.disk_usage(folder).free
+        if cost.disk_bytes > free:
+            raise InputError(
+                f"needs about {size(cost.disk_bytes)} of disk, and {folder} has {size(free)} free. "
+                "Free some, or lower the runs, epochs or tracking.curve_points.",
+                key=("grid",),
+            )
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"

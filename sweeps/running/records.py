@@ -1,0 +1,63 @@
+"""Describe a trained trial as an MLflow run: its name, params, tags and metrics."""
+
+from typing import Any
+
+from sweeps.planning.settings import Setting, label, show
+from sweeps.planning.sweep import Sweep
+from sweeps.planning.trials import Trained
+from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
+from sweeps.tracking.tags import source_tags
+
+
+def common_tags(sweep: Sweep) -> dict[str, str]:
+    """What every run of a sweep is tagged with, whatever its kind."""
+    return source_tags(sweep.grid.document.path) | {DATA_TAG: sweep.space.basis.fingerprint}
+
+
+class Describer:
+    def __init__(self, sweep: Sweep) -> None:
+        basis = sweep.space.basis
+        self._swept = sweep.swept
+        self._folds = basis.folds
+        self._metric = sweep.metric.name
+        # Params sort as text, so numbers are logged as metrics too.
+        self._numbers = dict.fromkeys(("alpha", "epochs", "seed", *sweep.swept))
+        self._params = {"target": ", ".join(basis.targets), "task": basis.task}
+        self._tags = common_tags(sweep)
+        # A setting's replicates arrive together, so spell out its parameters once for them all.
+        self._last: tuple[Setting, dict[str, Any], dict[str, str]] | None = None
+
+    def describe(self, setting: Setting, index: int, trained: Trained) -> Run:
+        """`index` says which of the setting's replicates was trained."""
+        if self._last is None or self._last[0] is not setting:
+            values = setting.parameters()
+            self._last = setting, values, {n: show(v) for n, v in values.items()} | self._params
+        seeds, fold = setting.replicates[index]
+        values = self._last[1] | dict(seeds)
+        params = self._last[2] | {name: str(seed) for name, seed in seeds}
+        params["fold"] = "all" if fold is None else str(fold)
+        name = label({name: values[name] for name in self._swept if name in values})
+        if self._folds > 1:
+            name += " refit" if fold is None else f" fold={fold}"
+        # MLflow's comparison page plots whichever metric was logged first.
+        metrics = {n: v for n, v in trained.metrics.items() if n == self._metric} | trained.metrics
+        metrics |= {n: v for n in self._numbers if (v := _number(values.get(n))) is not None}
+        kind = "refit" if fold is None else "trial"
+        return Run(
+            key=trained.key,
+            name=name.strip() or label({"alpha": values["alpha"], "epochs": values["epochs"]}),
+            params=params,
+            tags=self._tags | {KIND_TAG: kind, OUTCOME_TAG: trained.outcome},
+            metrics=metrics,
+            curves=trained.curves,
+            files=trained.files,
+            start_ms=trained.start_ms,
+            end_ms=trained.end_ms,
+            failed=trained.outcome == "diverged",
+        )
+
+
+def _number(value: object) -> float | None:
+    if type(value) is tuple and len(value) == 1:  # the width of a single hidden layer
+        value = value[0]
+    return float(value) if type(value) is int or type(value) is float else None

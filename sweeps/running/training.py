@@ -1,0 +1,132 @@
+"""Train what a store lacks, round by round, and record it."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from gdbase.errors import ServiceError
+from gdbase.wording import counted
+from sweeps.execution.executor import Executor
+from sweeps.execution.placement import Placement
+from sweeps.planning.settings import Setting
+from sweeps.planning.sweep import Sweep
+from sweeps.planning.trials import Failure, Trained, Trial
+from sweeps.results.ranking import score
+from sweeps.running.budget import budget, check_room
+from sweeps.running.records import Describer
+from sweeps.search.rounds import Round
+from sweeps.tracking.recorder import Recorder
+from sweeps.tracking.store import Store, Stored
+
+
+class Progress(NamedTuple):
+    round: int  # from 1; a grid has one, and a second for the refit
+    done: int  # runs of this round
+    total: int
+    work_done: float  # 0..1, by cost
+    workers: int
+    best: str  # the best complete setting so far, or empty
+
+
+class Dispatcher(ExitStack):
+    """Adds runs to `stored` and to the store. Nothing starts or is written until one is missing."""
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        store: Store,
+        stored: dict[str, Stored],
+        placement: Placement,
+        on_progress: Callable[[Progress], None],
+        warn: Callable[[str], None],
+    ) -> None:
+        super().__init__()
+        self._sweep, self._store, self._stored, self._placement = sweep, store, stored, placement
+        self._on_progress, self._warn = on_progress, warn
+        self._services: tuple[Executor, Recorder, Describer] | None = None
+        self._rounds = 0
+        self._best = (float("inf"), "")
+        self.trained: set[str] = set()
+        self.failures: list[Failure] = []
+
+    def train(self, round_: Round, deadline: float | None = None) -> None:
+        self._rounds += 1
+        missing = {
+            key: (setting, index)
+            for setting in round_.settings
+            for index, key in enumerate(setting.keys)
+            if key not in self._stored
+        }
+        if not missing or (deadline is not None and time.monotonic() >= deadline):
+            return
+        trials = [setting.trial(index) for setting, index in missing.values()]
+        executor, recorder, describer = self._services or self._start(trials)
+        settings = {setting.identity: setting for setting in round_.settings}
+        waiting = {name: sum(key in missing for key in s.keys) for name, s in settings.items()}
+        for name in (name for name, count in waiting.items() if not count):
+            self._note_best(settings[name])
+        done = 0
+        for update in executor.run(trials, keep_state=round_.continued, deadline=deadline):
+            recorder.add([describer.describe(*missing[t.key], t) for t in update.trained])
+            for trained in update.trained:
+                self._keep(trained)
+                setting = missing[trained.key][0]
+                waiting[setting.identity] -= 1
+                if not waiting[setting.identity]:
+                    self._note_best(setting)
+            self.failures += update.failed
+            done += len(update.trained) + len(update.failed)
+            self._on_progress(
+                Progress(
+                    self._rounds, done, len(trials), update.work_done, update.workers, self._best[1]
+                )
+            )
+
+    def flush(self) -> None:
+        """Wait until all that was trained is in the store, and give `stored` the run ids."""
+        if self._services is not None:
+            recorder = self._services[1]
+            recorder.flush()
+            if lost := self.trained - recorder.ids.keys():
+                raise ServiceError(
+                    f"{counted(len(lost), 'run')} that waited in the cache for the store are gone. "
+                    "Run the sweep again to train them."
+                )
+            for key in self.trained:
+                _, outcome, metrics = self._stored[key]
+                self._stored[key] = Stored(recorder.ids[key], outcome, metrics)
+
+    def _start(self, trials: list[Trial]) -> tuple[Executor, Recorder, Describer]:
+        sweep, placement = self._sweep, self._placement
+        cost = budget(sweep.dataset, trials, placement.workers, sweep.curve_points)
+        check_room(cost, trains_here=placement.address is None, store_folder=self._store.folder)
+        executor = Executor(
+            sweep.dataset,
+            placement,
+            initial_weights=sweep.initial_weights,
+            curve_points=sweep.curve_points,
+        )
+        self.enter_context(executor)
+        with ThreadPoolExecutor(1) as beside_ray:
+            prepared = beside_ray.submit(self._store.prepare)
+            describer = beside_ray.submit(Describer, sweep)
+            executor.start()
+        prepared.result()
+        recorder = self.enter_context(Recorder(self._store, self._warn))
+        self._services = executor, recorder, describer.result()
+        return self._services
+
+    def _keep(self, trained: Trained) -> None:
+        name = self._sweep.metric.name
+        metrics = {name: trained.metrics[name]} if name in trained.metrics else {}
+        self._stored[trained.key] = Stored("", trained.outcome, metrics)
+        self.trained.add(trained.key)
+
+    def _note_best(self, setting: Setting) -> None:
+        metric = self._sweep.metric
+        entry = score(setting, self._stored, metric)
+        if entry.complete and entry.score is not None and metric.cost(entry.score) < self._best[0]:
+            text = f"{metric.name} {entry.score:.5g} {setting.label(self._sweep.axes)}"
+            self._best = metric.cost(entry.score), text

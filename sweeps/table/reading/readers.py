@@ -1,0 +1,95 @@
+"""Reading a table file. A file type is one function here, and its line in READERS."""
+
+import math
+import zipfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import numpy as np
+
+from gdbase.errors import InputError
+from sweeps.table.reading.cells import Cells, Table, cells_of, column_names
+from sweeps.table.reading.delimited import read_delimited
+from sweeps.table.reading.layout import notation_of
+from sweeps.table.reading.limits import check_size
+from sweeps.table.spec import Reading
+
+
+def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
+    """Read a file by its suffix. `expected` column names help to tell a header from data."""
+    reader = READERS.get(path.suffix.lower(), read_delimited)
+    try:
+        if not path.is_file():
+            raise InputError(
+                f"There is no file {path}. Name one local file: not a folder, pattern or URL."
+            )
+        return reader(path, reading, expected)
+    except OSError as error:
+        raise InputError(f"{path} can't be read: {error.strerror or error}.") from None
+
+
+def _read_parquet(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    from sweeps.table.reading import bulk
+
+    return _table(path, reading, *bulk.read_parquet(path))
+
+
+def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    """A vector `y` is the column y; a matrix `x` is the columns x0, x1, ..."""
+    names: list[str] = []
+    columns: list[Cells] = []
+    try:
+        with zipfile.ZipFile(path) as archive:
+            shapes = {member: _array_shape(archive, member) for member in archive.namelist()}
+            if len({shape[:1] for shape in shapes.values()}) != 1 or () in shapes.values():
+                raise ValueError(f"their shapes are {shapes}")
+            widths = {member: math.prod(shape[1:]) for member, shape in shapes.items()}
+            rows = next(iter(shapes.values()))[0]
+            check_size(path.name, rows, sum(widths.values()))
+            for member, width in widths.items():
+                array = np.lib.format.read_array(archive.open(member), allow_pickle=False)
+                stem = member.removesuffix(".npy")
+                names += [stem] if width == 1 else [f"{stem}{index}" for index in range(width)]
+                columns += map(cells_of, array.reshape(rows, width).T)
+    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{path.name} doesn't hold arrays of numbers or text that are equally long: {error}. "
+            "Save it with numpy.savez(file, x=inputs, y=targets)."
+        ) from None
+    return _table(path, reading, names, columns)
+
+
+def _array_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
+    with archive.open(member) as file:
+        if np.lib.format.read_magic(file) == (1, 0):
+            return np.lib.format.read_array_header_1_0(file)[0]
+        return np.lib.format.read_array_header_2_0(file)[0]
+
+
+def _table(path: Path, reading: Reading, names: list[str], columns: list[Cells]) -> Table:
+    named = dict(zip(column_names(path.name, names), columns, strict=True))
+    return Table(path.name, named, notation_of(reading))
+
+
+def _read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    from sweeps.table.reading.workbook import read_workbook
+
+    return read_workbook(path, reading, expected)
+
+
+def _refuse(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    raise InputError(
+        f"{path.name} is a {path.suffix} file, which can't be read. "
+        "Save it as CSV or TSV (also gzipped), Parquet, xlsx or npz."
+    )
+
+
+# Any other suffix is read as delimited text, since that goes by many: .csv, .txt, .data, .gz
+READERS: dict[str, Callable[[Path, Reading, Collection[str]], Table]] = {
+    ".parquet": _read_parquet,
+    ".pq": _read_parquet,
+    ".npz": _read_npz,
+    ".xlsx": _read_workbook,
+    ".xlsm": _read_workbook,
+    **dict.fromkeys([".xls", ".ods", ".json", ".jsonl", ".npy", ".pkl", ".zip"], _refuse),
+}

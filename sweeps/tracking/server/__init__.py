@@ -1,0 +1,1 @@
+"""`sweep ui`: MLflow's server, with our routes."""

@@ -1,0 +1,164 @@
+"""`sweep ui`: the stock MLflow server and UI, with the bulk routes, in this one process."""
+
+import errno
+import ipaddress
+import logging
+import os
+import socket
+import sys
+import warnings
+from typing import TYPE_CHECKING, Any
+
+from gdbase.credentials import redact
+from gdbase.errors import InputError, ServiceError
+from sweeps.tracking.artifacts import PROXIED, ExperimentFiles
+from sweeps.tracking.connect import database_of, destination_of
+from sweeps.tracking.mlflow_client import (
+    is_database,
+    refuse_migration,
+    reporting,
+    switch_off_telemetry,
+)
+from sweeps.tracking.sql.database import Database, is_known
+from sweeps.tracking.store import Destination
+
+if TYPE_CHECKING:
+    from flask import Response
+
+_SHUTDOWN_SECONDS = 5
+# A browser's first visit would otherwise open the assistant's panel, and the GenAI mode.
+_FIRST_VISIT = b"""<head><script>
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+</script>"""
+
+
+def serve(uri: str, artifacts: str | None, host: str, port: int, auth: bool) -> int:
+    """Serve the store until SIGINT or SIGTERM, which is then raised again."""
+    destination = destination_of(uri, "", artifacts)
+    if not is_database(destination.secret_uri):
+        raise InputError(
+            f"{destination.uri} is not a database. If it is a server, open it in a browser; "
+            "otherwise give --tracking-uri sqlite:///mlflow.db or postgresql://user@host/database."
+        )
+    if destination.artifacts is None:
+        raise InputError(
+            f"{destination.uri} holds no files. Give --artifacts, the folder for the runs' weights."
+        )
+    with _listen(host, port) as listener:
+        database = _open(destination, destination.artifacts)
+        _set_environment(destination, destination.artifacts)
+        with reporting(destination.secret_uri):
+            app = _app(destination, database, auth)
+        _keep_credentials_out_of_logs()
+        _announce(destination, listener, auth)
+
+        import uvicorn
+
+        settings = uvicorn.Config(
+            app,
+            lifespan="off",  # MLflow's start-up tasks serve only its assistant and job runner
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        )
+        uvicorn.Server(settings).run([listener])
+    return 0
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Take the port first: a taken one is reported at once, and early requests wait their turn."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise ServiceError(
+                f"Port {port} is taken, perhaps by another `sweep ui`. Stop that program, or "
+                "choose another --port."
+            ) from None
+        raise InputError(
+            f"Can't listen on {host} port {port}: {error}. Check --host and --port."
+        ) from None
+    # Inherited by connections. Without it a small reply waits 40 ms for the client's ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _open(destination: Destination, artifacts: str) -> Database | None:
+    """Create a missing store. Return its database if the bulk writer can write it."""
+    database = database_of(destination)
+    if database is None:
+        return None
+    columns = database.columns()
+    if not columns:
+        ExperimentFiles(artifacts).probe()
+        database.create(PROXIED.rstrip("/"))
+    return database if is_known(columns, destination.uri) else None
+
+
+def _set_environment(destination: Destination, artifacts: str) -> None:
+    """Do what `mlflow server` does for its workers. MLflow reads some of this on import."""
+    switch_off_telemetry()
+    os.environ.update(
+        _MLFLOW_SERVER_FILE_STORE=destination.secret_uri,
+        _MLFLOW_SERVER_REGISTRY_STORE=destination.secret_uri,
+        _MLFLOW_SERVER_ARTIFACT_ROOT=PROXIED,
+        _MLFLOW_SERVER_ARTIFACT_DESTINATION=artifacts,
+        _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
+        _MLFLOW_SGI_NAME="uvicorn",
+        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
+        MLFLOW_SERVER_ENABLE_MCP="false",
+        MLFLOW_ENABLE_WORKSPACES="false",
+    )
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's to fix
+
+
+def _app(destination: Destination, database: Database | None, auth: bool) -> Any:
+    from mlflow.server import app, handlers
+    from mlflow.server.assistant.api import assistant_router
+    from mlflow.server.fastapi_app import create_fastapi_app
+
+    from sweeps.tracking.server.auth import guarded_app
+    from sweeps.tracking.server.routes import add_routes, limit_size
+
+    refuse_migration(destination.secret_uri)
+    handlers.initialize_backend_stores(destination.secret_uri, destination.secret_uri, PROXIED)
+    assistant_router.routes.clear()  # they let any local caller run programs as the server's user
+    app.after_request(_set_up_first_visit)
+    if database:
+        add_routes(app, destination, database)
+    return limit_size(guarded_app(destination) if auth else create_fastapi_app(app))
+
+
+def _set_up_first_visit(response: Response) -> Response:
+    from flask import request
+
+    if request.path == "/" and response.status_code == 200:
+        response.direct_passthrough = False
+        response.set_data(response.get_data().replace(b"<head>", _FIRST_VISIT, 1))
+    return response
+
+
+class _RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+def _keep_credentials_out_of_logs() -> None:
+    logging.basicConfig()
+    for handler in logging.getLogger().handlers + logging.getLogger("mlflow").handlers:
+        handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(message)s"))
+
+
+def _announce(destination: Destination, listener: socket.socket, auth: bool) -> None:
+    host, port = listener.getsockname()[:2]
+    if not auth and not ipaddress.ip_address(host).is_loopback:
+        print(
+            f"Anyone who can reach port {port} can read, change and delete runs. Add --auth to "
+            "ask for a password.",
+            file=sys.stderr,
+        )
+    shown = f"[{host}]" if ":" in host else host
+    print(f"Serving {destination.uri} at http://{shown}:{port} (Ctrl-C stops it)", flush=True)

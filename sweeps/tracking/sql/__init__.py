@@ -1,0 +1,1 @@
+"""The bulk writer, for SQLite and PostgreSQL."""

@@ -1,0 +1,309 @@
+"""The bulk writer: an MLflow store reached by SQL, with hundreds of runs in a transaction."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbase.clock import now_ms
+from gdbase.errors import InputError, ServiceError
+from sweeps.planning.trials import Curve
+from sweeps.tracking import entries
+from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
+from sweeps.tracking.sql.database import Connection, Database
+from sweeps.tracking.sql.ledger import Ledger
+from sweeps.tracking.sql.rows import artifact_uri, insert_runs
+from sweeps.tracking.store import (
+    EXPERIMENT_TAGS,
+    FORMAT_TAG,
+    KEY_TAG,
+    OUTCOME_TAG,
+    Destination,
+    Run,
+    Stored,
+)
+
+
+class Experiment(NamedTuple):
+    id: int
+    name: str
+    location: str
+    created_ms: int | None
+    deleted: bool
+
+
+class BulkStore:
+    """A `Store` on a database whose columns are known.
+
+    A run's files are written first, under an id that no row names yet. Its rows follow in one
+    transaction, which also checks that no other writer has stored the key meanwhile.
+    """
+
+    def __init__(self, destination: Destination, database: Database) -> None:
+        self.destination = destination
+        self.uri = destination.uri
+        self.experiment_id: str | None = None
+        self._database = database
+        self._columns: dict[str, set[str]] = {}
+        self._writing = threading.RLock()
+        self._prepared = False
+        self._ledger: Ledger | None = None
+        self._next_timestamp = 0
+
+    def prepare(self) -> None:
+        with self._writing:
+            if not self._exists():
+                self._database.create(self._checked_root())
+                self._exists()
+            with self._database.connect() as connection:
+                experiment = self._experiment(connection)
+                if experiment is None:
+                    self._create_experiment(connection)
+                else:
+                    self._check_writable(connection, experiment)
+            self._database.tune()
+            self._prepared = True
+
+    def write(self, runs: Sequence[Run]) -> list[str]:
+        entries.check_runs(runs)
+        with self._writing:
+            if not self._prepared:
+                self.prepare()
+            with self._database.connect() as connection:
+                ids = self._write(connection, {run.key: run for run in runs})
+        return [ids[run.key] for run in runs]
+
+    def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
+        if not self._exists():
+            return {}
+        wanted = entries.fitted_values(tags, entries.TAG_LENGTH)
+        with self._database.connect() as connection:
+            experiment = self._experiment(connection)
+            if experiment is None or experiment.deleted:
+                return {}
+            values = [KEY_TAG, FORMAT_TAG, OUTCOME_TAG, *metrics, experiment.id]
+            values += [part for tag in wanted.items() for part in tag]
+            rows = connection.query(_find_statement(len(wanted), len(metrics)), values)
+        for version in {row[2] for row in rows}:
+            entries.check_format(version, self.destination)
+        found: dict[str, Stored] = {}
+        for run_id, key, _, outcome, *numbers in rows:
+            if key is not None and key not in found:
+                present = {
+                    name: number
+                    for name, number in zip(metrics, numbers, strict=True)
+                    if number is not None
+                }
+                found[key] = Stored(run_id, outcome or "", present)
+        return found
+
+    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
+        if not self._exists():
+            return {}
+        curves = {}
+        with self._database.connect() as connection:
+            experiment = self._experiment(connection)
+            for run_id in run_ids if experiment else ():
+                points = connection.query(
+                    "SELECT m.step, m.value FROM runs r CROSS JOIN metrics m "
+                    "WHERE r.run_uuid = ? AND r.experiment_id = ? AND m.run_uuid = r.run_uuid "
+                    "AND m.key = ? ORDER BY m.step",
+                    (run_id, self.experiment_id, metric),
+                )
+                if points:
+                    steps, values = zip(*points, strict=True)
+                    curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
+        return curves
+
+    def read_file(self, run_id: str, path: str) -> bytes:
+        entries.check_name(path)
+        rows = []
+        if self._exists():
+            with self._database.connect() as connection:
+                rows = connection.query(
+                    "SELECT artifact_uri FROM runs WHERE run_uuid = ?",
+                    [entries.fitted(run_id, entries.NAME_LENGTH)],
+                )
+        if not rows:
+            raise entries.missing_run(run_id, self.destination)
+        content = download(self._resolve(rows[0][0]), path)
+        if content is None:
+            raise entries.missing_file(run_id, path)
+        return content
+
+    def tag_experiment(self, key: str, value: str) -> None:
+        with self._database.connect() as connection:
+            sql = "SELECT 1 FROM experiment_tags WHERE experiment_id = ? AND key = ?"
+            if not connection.query(sql, (self.experiment_id, key)):  # else needs no write lock
+                self._add_tag(connection, key, value)
+
+    def close(self) -> None:
+        """Nothing stays open: each call makes its own connection, and so outlives a restart."""
+
+    def _resolve(self, location: str) -> str:
+        """Return where a location really is: a server's own lie under the artifact root."""
+        root = self.destination.artifacts
+        if not location.startswith(PROXIED) or location.startswith(PROXIED + "/"):
+            return location
+        if root is None:
+            raise self._served_elsewhere()
+        return f"{root}/{location.removeprefix(PROXIED)}"
+
+    def _folder_for_writing(self, location: str) -> str:
+        resolved = self._resolve(location)
+        folder = local_folder(resolved)
+        if resolved != location and folder and not folder.is_dir():
+            raise self._served_elsewhere()  # the root is not the one that the server serves
+        return resolved
+
+    def _exists(self) -> bool:
+        self._columns = self._columns or self._database.columns()
+        return bool(self._columns)
+
+    def _selector(self) -> tuple[str, object]:
+        """Return the column and value that pick the experiment."""
+        return "name", self.destination.experiment
+
+    def _experiment(self, connection: Connection) -> Experiment | None:
+        column, value = self._selector()
+        sql = (
+            "SELECT experiment_id, name, artifact_location, creation_time, "
+            f"lifecycle_stage = 'deleted' FROM experiments WHERE {column} = ?"
+        )
+        if "workspace" in self._columns["experiments"]:
+            sql += " AND workspace = 'default'"
+        rows = connection.query(sql, [value])
+        if not rows:
+            return None
+        self.experiment_id = str(rows[0][0])
+        return Experiment(*rows[0])
+
+    def _checked_root(self) -> str:
+        """Return the artifact root for a new experiment, having written a file there."""
+        root = self.destination.artifacts
+        if root is None:
+            raise entries.no_artifact_root(self.destination)
+        ExperimentFiles(root).probe()
+        return root
+
+    def _create_experiment(self, connection: Connection) -> None:
+        root = self._checked_root()
+        now = now_ms()
+        with connection.transaction("experiments"):
+            if self._experiment(connection) is None:
+                connection.query(
+                    "INSERT INTO experiments (name, lifecycle_stage, creation_time, "
+                    "last_update_time) VALUES (?, 'active', ?, ?)",
+                    (self.destination.experiment, now, now),
+                )
+                self._experiment(connection)
+                location = f"{root}/{self.experiment_id}"
+                self._check_length(location)
+                connection.query(
+                    "UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?",
+                    (location, self.experiment_id),
+                )
+                for key, value in EXPERIMENT_TAGS.items():
+                    self._add_tag(connection, key, value)
+
+    def _check_writable(self, connection: Connection, experiment: Experiment) -> None:
+        if experiment.deleted:
+            raise entries.deleted_experiment(self.destination)
+        self._check_length(experiment.location)
+        ExperimentFiles(self._folder_for_writing(experiment.location)).probe()
+        with connection.transaction("experiments"):
+            # Changes nothing, but fails on a read-only file or without the right to insert.
+            connection.query("INSERT INTO tags SELECT * FROM tags WHERE 1 = 0")
+            for key, value in EXPERIMENT_TAGS.items():
+                self._add_tag(connection, key, value)
+
+    def _check_length(self, location: str) -> None:
+        longest = self._database.longest_artifact_uri
+        if longest and len(artifact_uri(location, "0" * 32)) > longest:
+            raise InputError(
+                f"The artifact location {location} is too long: this database holds {longest} "
+                "characters for a run's folder. Choose a shorter `tracking.artifacts`."
+            )
+
+    def _served_elsewhere(self) -> InputError:
+        return InputError(
+            f"The files of this experiment in {self.uri} are kept by an MLflow server. Use the "
+            "server's URL as the tracking URI, or set `tracking.artifacts` to the folder it serves."
+        )
+
+    def _add_tag(self, connection: Connection, key: str, value: str) -> None:
+        connection.query(
+            "INSERT INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?) "
+            "ON CONFLICT DO NOTHING",
+            (self.experiment_id, key, value),
+        )
+
+    def _active_experiment(self, connection: Connection) -> Experiment:
+        experiment = self._experiment(connection)
+        if experiment is None:
+            raise ServiceError(
+                f'Experiment "{self.destination.experiment}" is no longer in {self.uri}. Was it '
+                "renamed?"
+            )
+        if experiment.deleted:
+            raise entries.deleted_experiment(self.destination)
+        return experiment
+
+    def _write(self, connection: Connection, runs: Mapping[str, Run]) -> dict[str, str]:
+        experiment = self._active_experiment(connection)
+        identity = f"{experiment.id} {experiment.created_ms}"
+        if self._ledger is None or self._ledger.identity != identity:
+            self._ledger = Ledger(experiment.id, identity)
+        ledger = self._ledger
+        files = ExperimentFiles(self._folder_for_writing(experiment.location))
+        new: dict[str, Run] = {}
+
+        def stage() -> dict[str, str]:
+            stored = ledger.stored(connection, runs)
+            files.discard(list(new))
+            new.clear()
+            new.update(ledger.number(run for key, run in runs.items() if key not in stored))
+            files.write({run_id: run.files for run_id, run in new.items()})
+            return stored
+
+        try:
+            ledger.catch_up(connection)
+            stored = stage()  # outside the lock, which gives other writers their turn
+            timestamp = max(self._next_timestamp, now_ms())
+            with connection.transaction(identity):
+                if ledger.catch_up(connection):  # one took it: our ids no longer come last
+                    stored = stage()
+                insert_runs(connection, new, experiment.id, experiment.location, timestamp)
+        except Exception:
+            self._discard_unless_committed(files, list(new), identity)
+            raise
+        self._next_timestamp = timestamp + len(new)
+        written = {run.key: run_id for run_id, run in new.items()}
+        ledger.note(written.items())
+        return stored | written
+
+    def _discard_unless_committed(self, files: ExperimentFiles, ids: list[str], lock: str) -> None:
+        # A commit can succeed and still lose its reply, so only the database can say.
+        if not ids:
+            return
+        with (
+            suppress(ServiceError),
+            self._database.connect() as connection,
+            connection.transaction(lock),
+        ):
+            if not connection.query("SELECT 1 FROM runs WHERE run_uuid = ?", ids[:1]):
+                files.discard(ids)
+
+
+def _find_statement(tags: int, metrics: int) -> str:
+    tag = "(SELECT value FROM tags WHERE run_uuid = r.run_uuid AND key = ?)"
+    metric = (
+        "(SELECT value FROM latest_metrics WHERE run_uuid = r.run_uuid AND key = ? AND NOT is_nan)"
+    )
+    return (
+        f"SELECT r.run_uuid, {', '.join([tag] * 3 + [metric] * metrics)} FROM runs r "
+        f"WHERE r.experiment_id = ? AND r.lifecycle_stage = 'active'{f' AND {tag} = ?' * tags} "
+        "ORDER BY r.start_time, r.run_uuid"
+    )

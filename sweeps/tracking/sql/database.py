@@ -1,0 +1,84 @@
+"""What the bulk writer needs from a SQL database, and the MLflow columns it relies on."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+from gdbase.errors import InputError
+
+# MLflow's schema revision moves monthly, while these columns have stood for years.
+_RUN_TABLES = {
+    "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
+    "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
+    "params": "key value run_uuid",
+    "tags": "key value run_uuid",
+    "metrics": "key value timestamp run_uuid step is_nan",
+    "latest_metrics": "key value timestamp run_uuid step is_nan",
+}
+_EXPERIMENT_TABLES = {
+    "experiments": "experiment_id name artifact_location lifecycle_stage creation_time "
+    "last_update_time",
+    "experiment_tags": "key value experiment_id",
+}
+TABLES = _RUN_TABLES | _EXPERIMENT_TABLES
+
+
+class Group(NamedTuple):
+    """Rows of one table that agree in their first columns."""
+
+    shared: Sequence[Any]  # a value for each of those columns
+    lists: Sequence[Sequence[Any]]  # for each other column, a value per row
+
+
+class Connection(Protocol):
+    def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        """Run one statement, with `?` for each value, and return its rows."""
+
+    def insert(self, table: str, columns: Sequence[str], groups: Iterable[Group]) -> None:
+        """Insert the rows in the order given, as fast as the database allows."""
+
+    def transaction(self, lock: str) -> AbstractContextManager[None]:
+        """Commit on success. No two transactions with the same `lock` overlap."""
+
+
+class Database(Protocol):
+    """A database whose failures are raised as `ServiceError` or `InputError`."""
+
+    longest_artifact_uri: int | None
+
+    def columns(self) -> dict[str, set[str]]:
+        """Return the columns by table: none for a database that is empty or not there yet.
+
+        Tables other than `TABLES` may be listed without their columns.
+        """
+
+    def create(self, artifacts: str) -> None:
+        """Give an empty database MLflow's tables. Leave any other as it is.
+
+        MLflow's own "Default" experiment will keep its files under `artifacts`.
+        """
+
+    def tune(self) -> None:
+        """Ready the database for searches over very many runs, leaving its schema as it is."""
+
+    def connect(self) -> AbstractContextManager[Connection]: ...
+
+
+def is_known(columns: Mapping[str, set[str]], uri: str) -> bool:
+    """Tell whether the bulk writer can write this database. Refuse one that isn't MLflow's."""
+    if not columns:
+        return True
+    if not {"experiments", "runs", "params", "metrics"} <= columns.keys():
+        raise not_a_store(uri)
+    return all(
+        columns.get(table, set()) - ({"workspace"} if table == "experiments" else set())
+        == set(names.split())
+        for table, names in TABLES.items()
+    )
+
+
+def not_a_store(uri: str) -> InputError:
+    return InputError(
+        f"{uri} is not an MLflow store, so it was left untouched. Choose a new file or an empty "
+        "database with --tracking-uri."
+    )

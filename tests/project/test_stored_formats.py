@@ -1,0 +1,52 @@
+"""What format 1 stored must open in every later release. Never regenerate these fixtures."""
+
+import csv
+import io
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, sweep, sweep_json
+
+FIXTURE = ROOT / "tests" / "fixtures" / "store-format-1"
+EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
+
+
+@pytest.fixture(autouse=True)
+def the_store(in_an_empty_folder):
+    shutil.copytree(FIXTURE, ".", dirs_exist_ok=True)
+    Path("artifacts").rename("mlruns")
+    with closing(sqlite3.connect("mlflow.db")) as db:
+        db.executescript(Path("mlflow.sql").read_text().replace("/FOLDER", str(Path.cwd())))
+
+
+def predictions(source):
+    printed = sweep("predict", source, "table.csv", "--probabilities").stdout
+    return [float(row[-1]) for row in [*csv.reader(io.StringIO(printed))][1:]]
+
+
+def test_the_store_gives_the_same_winner_report_and_predictions():
+    best = sweep_json("best", "grid.yaml")["best"]
+    assert best | {"test_score": 0} == EXPECTED["best"] | {"test_score": 0}
+    assert best["test_score"] == pytest.approx(EXPECTED["best"]["test_score"], rel=1e-4)
+    sweep("report", "grid.yaml")
+    assert "<svg" in Path("grid.html").read_text()
+    assert predictions("grid.yaml") == pytest.approx(EXPECTED["predictions"], abs=1e-5)
+
+
+def test_its_runs_are_reused():
+    assert sweep_json("run", "grid.yaml")["reused"] == 4
+
+
+def test_its_last_sweep_is_found_once_the_data_has_changed():
+    table = Path("table.csv")
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    assert sweep_json("best", "grid.yaml")["best"] == EXPECTED["best"]
+
+
+def test_the_weights_file_gives_the_same_predictions():
+    assert predictions("model.safetensors") == pytest.approx(EXPECTED["predictions"], abs=1e-5)
