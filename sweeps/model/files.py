@@ -2,6 +2,7 @@
 
 import json
 import platform
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from gdengine import Layer, Network
 from sweeps.table.encoding import Encoding
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 had no checksum
 METADATA_KEY = "gdsweep"
 WEIGHTS_PATH = "model/weights.safetensors"
+_CHECKSUM = ',"crc32":'
 
 # It names no environment, so that MLflow has nothing to install. The signature has no inputs,
 # because MLflow would refuse whole numbers for decimals; it is there to declare the parameter.
@@ -41,15 +43,30 @@ def model_files(network: Network, encoding: Encoding) -> dict[str, bytes]:
 
 
 def weights_file(network: Network, encoding: Encoding) -> bytes:
-    return safetensors.numpy.save(tensors_of(network), {METADATA_KEY: describe(network, encoding)})
+    tensors = tensors_of(network)
+    return safetensors.numpy.save(tensors, {METADATA_KEY: describe(network, encoding, tensors)})
 
 
-def describe(network: Network, encoding: Encoding) -> str:
-    """Everything about a model but its weights, as JSON."""
-    return (
+def describe(network: Network, encoding: Encoding, tensors: Tensors) -> str:
+    """Everything about a model but its weights, as JSON that ends in a checksum of both."""
+    head = (
         f'{{"format":{FORMAT_VERSION},"activation":"{network.activation}",'
-        f'"output":"{network.output}","encoding":{encoding.json}}}'
+        f'"output":"{network.output}","encoding":{encoding.json}'
     )
+    return f"{head}{_CHECKSUM}{_checksum(head, tensors)}}}"
+
+
+def is_intact(description: str, tensors: Tensors) -> bool:
+    head, _, tail = description.rpartition(_CHECKSUM)
+    return tail == f"{_checksum(head, tensors)}}}"
+
+
+def _checksum(head: str, tensors: Tensors) -> int:
+    checksum = zlib.crc32(head.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name}{tensor.dtype.str}{tensor.shape}".encode(), checksum)
+        checksum = zlib.crc32(tensor.data, checksum)
+    return checksum
 
 
 def tensors_of(network: Network) -> dict[str, NDArray[Any]]:
@@ -71,13 +88,15 @@ def layers_of(source: str, tensors: Tensors) -> tuple[Layer, ...]:
             or (bias is not None and bias.shape != weight.shape[:1])
             or not all(np.isfinite(tensor).all() for tensor in (weight, bias) if tensor is not None)
         ):
-            raise InputError(
+            raise DamagedError(
                 f"{source}: layers.{len(layers)} must be finite, with a weight of outputs by "
                 "inputs that fits the layer before, and a bias for each output."
             )
         layers.append(Layer(weight, bias))
     if not layers:
-        raise InputError(f"{source} has no tensor layers.0.weight. Use a file from `sweep export`.")
+        raise DamagedError(
+            f"{source} has no tensor layers.0.weight. Use a file from `sweep export`."
+        )
     return tuple(layers)
 
 
@@ -93,8 +112,8 @@ def parse_safetensors(source: str, content: bytes) -> tuple[Tensors, Mapping[str
     try:
         tensors = safetensors.numpy.load(content)
     except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a dtype NumPy lacks
-        raise InputError(
-            f"{source} is not a safetensors file of float32 or float64 ({error}). "
+        raise DamagedError(
+            f"{source} is damaged, or is not a safetensors file of float32 or float64 ({error}). "
             "Write one with `sweep export`."
         ) from None
     header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])

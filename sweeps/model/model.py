@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from gdengine import Network
 from gdengine.config import PARAMETERS
 from sweeps.model import files
@@ -36,9 +36,11 @@ class Evaluation(NamedTuple):
 class Model:
     network: Network
     encoding: Encoding
+    checked: bool = True  # False if its file has format 1, and so no checksum to show damage
 
     @classmethod
     def from_bytes(cls, weights_file: bytes, source: str = "The weights file") -> Self:
+        """Raises DamagedError unless the bytes are those that were written."""
         return cls._assemble(source, *files.parse_safetensors(source, weights_file))
 
     @classmethod
@@ -60,6 +62,12 @@ class Model:
                     f"{source} has format {description['format']}, and this gdsweep reads up to "
                     f"format {files.FORMAT_VERSION}. Upgrade gdsweep."
                 )
+            checked = description["format"] != 1 or "crc32" in description
+            if checked and not files.is_intact(metadata[files.METADATA_KEY], tensors):
+                raise DamagedError(
+                    f"{source} is damaged: it doesn't match its checksum. Run the sweep again, "
+                    "and `sweep export` if you exported it."
+                )
             encoding = Encoding.from_document(description["encoding"])
             activation, output = (
                 PARAMETERS[name].parse(description[name]) for name in ("activation", "output")
@@ -69,11 +77,11 @@ class Model:
             if ends != (encoding.width, encoding.target.width):
                 raise ValueError(ends)
         except AttributeError, KeyError, TypeError, ValueError:
-            raise InputError(
-                f"{source} doesn't describe its network and columns as gdsweep does. "
-                "Use a file from `sweep export`."
+            raise DamagedError(
+                f"{source} is damaged, or doesn't describe its network and columns as gdsweep "
+                "does. Use a file from `sweep export`."
             ) from None
-        return cls(Network(layers, activation, output), encoding)
+        return cls(Network(layers, activation, output), encoding, checked)
 
     def predict(self, table: Table, rows: Indices | None = None) -> Floats:
         """(rows, targets) in the targets' own units, or (rows, classes) of probabilities."""

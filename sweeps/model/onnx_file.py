@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from gdengine import Network
 from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
@@ -112,7 +112,7 @@ def onnx_file(network: Network, encoding: Encoding) -> bytes:
         ir_version=_IR_VERSION,
         producer_name="gdsweep",
     )
-    helper.set_model_props(model, {METADATA_KEY: describe(network, encoding)})
+    helper.set_model_props(model, {METADATA_KEY: describe(network, encoding, tensors_of(network))})
     return model.SerializeToString()
 
 
@@ -121,7 +121,9 @@ def parse_onnx(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]
     try:
         model = onnx.load_model_from_string(content)
     except DecodeError:
-        raise InputError(f"{source} is not an ONNX file. Write one with `sweep export`.") from None
+        raise DamagedError(
+            f"{source} is damaged, or is not an ONNX file. Write one with `sweep export`."
+        ) from None
     tensors = {
         tensor.name.rstrip("_"): numpy_helper.to_array(tensor)
         for tensor in model.graph.initializer

@@ -9,10 +9,11 @@ from numpy.testing import assert_array_equal
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from sweeps.model.export import export
 from sweeps.model.files import model_files, read_layers
 from sweeps.model.model import Model
+from sweeps.model.pyfunc import _load_pyfunc
 from tests.model.support import fit
 from tests.table.support import PENGUINS, write
 
@@ -53,7 +54,7 @@ def test_no_model_file_gives_mlflow_anything_to_install_or_unpickle(model):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format": 2}, "format 2.*Upgrade"),
+        ({"format": 99}, "format 99.*Upgrade"),
         ({"activation": "swish"}, "sweep export"),
         ({"encoding": {"task": "regression"}}, "sweep export"),
     ],
@@ -80,8 +81,33 @@ def test_a_damaged_or_absent_file_is_refused(model, name):
     with pytest.raises(InputError, match="No such file"):
         Model.load(Path(name))
     export(model, Path(name))
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(DamagedError, match=name):
         Model.load(write(Path(name).read_bytes()[:-40], name))
+
+
+def test_no_changed_byte_or_cut_goes_unnoticed(model):
+    content = PATH.read_bytes()
+    assert Model.from_bytes(content).checked
+    for place in range(0, len(content), 3):
+        changed = bytearray(content)
+        changed[place] ^= 0x10
+        for damaged in (bytes(changed), content[:place]):
+            with pytest.raises(DamagedError):
+                Model.from_bytes(damaged)
+
+
+@pytest.mark.parametrize("load", [Model.load, _load_pyfunc])
+def test_zeroed_weights_behind_an_intact_header_are_refused(model, load):
+    PATH.write_bytes(PATH.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(DamagedError, match=r"m\.safetensors is damaged"):
+        load(PATH)
+
+
+def test_a_file_of_format_1_loads_unchecked(model):
+    old = description() | {"format": 1}
+    del old["crc32"]
+    save_file(load_file(PATH), "old.safetensors", {"gdsweep": json.dumps(old)})
+    assert not Model.load(Path("old.safetensors")).checked
 
 
 def test_an_unknown_suffix_is_refused(model):
