@@ -131,6 +131,12 @@ class _LazyStore:
     def read_file(self, run_id: str, path: str) -> bytes:
         return self._backend.read_file(run_id, path)
 
+    def discard(self, run_ids: Sequence[str]) -> None:
+        self._backend.discard(run_ids)
+
+    def experiment_tags(self) -> dict[str, str]:
+        return self._backend.experiment_tags()
+
     def tag_experiment(self, key: str, value: str) -> None:
         self._backend.tag_experiment(key, value)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from sweeps.planning.trials import Curve
 from sweeps.tracking.store import FORMAT_TAG, FORMAT_VERSION, KEY_TAG, Destination, Run
 
@@ -156,8 +156,8 @@ def missing_run(run_id: str, destination: Destination) -> InputError:
     )
 
 
-def missing_file(run_id: str, path: str) -> InputError:
-    return InputError(
+def missing_file(run_id: str, path: str) -> DamagedError:
+    return DamagedError(
         f"Run {run_id} has no file {path}. A diverged run has no model; otherwise the file was "
-        "removed, or its folder is not on this machine."
+        "emptied or removed, or its folder is not on this machine."
     )

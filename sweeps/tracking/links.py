@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from urllib.parse import quote, urlencode
 
 from gdbase.credentials import redact
@@ -17,11 +18,13 @@ _MODE = {"workflowType": "machine_learning"}
 _PLAIN = re.compile(r"[\w.\-:/= ]+")
 
 
-def runs_link(store: Store, tags: Mapping[str, str], order_by: str, ascending: bool) -> str:
+def runs_link(
+    store: Store, tags: Mapping[str, str], order_by: str, ascending: bool, *, save: bool = False
+) -> str:
     """Link to the runs with these tags, sorted by the metric `order_by`, with curves drawn.
 
-    The view is saved as a tag of the experiment, which keeps the link short and puts the curves
-    first. For someone who may not write, filter and order go into the link instead.
+    `save` keeps the view as a tag of the experiment, which makes the link short and puts the
+    curves first. While it is not saved, filter and order go into the link instead.
     """
     search = {
         "searchFilter": search_filter(tags),
@@ -30,11 +33,13 @@ def runs_link(store: Store, tags: Mapping[str, str], order_by: str, ascending: b
     }
     view = json.dumps(search | _charts(order_by))
     key = hashlib.sha256(view.encode()).hexdigest()[:8]
-    try:
-        store.tag_experiment(_VIEW_TAG + key, view)
-        query: Mapping[str, object] = {"viewStateShareKey": key}
-    except ServiceError:
-        query = search | {"orderByAsc": json.dumps(ascending)}
+    query: Mapping[str, object] = search | {"orderByAsc": json.dumps(ascending)}
+    with suppress(ServiceError):  # this user may not write
+        saved = _VIEW_TAG + key in store.experiment_tags()
+        if save and not saved:
+            store.tag_experiment(_VIEW_TAG + key, view)
+        if save or saved:
+            query = {"viewStateShareKey": key}
     route = f"experiments/{store.experiment_id}/runs"
     return _link(store, route, {**query, "compareRunsMode": "CHART"})
 

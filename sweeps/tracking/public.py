@@ -123,9 +123,23 @@ class PublicStore:
         if location is None:
             raise entries.missing_run(run_id, self.destination)
         content = download(location, path, self._secret_uri)
-        if content is None:
+        if not content:
             raise entries.missing_file(run_id, path)
         return content
+
+    def discard(self, run_ids: Sequence[str]) -> None:
+        with reporting(self._secret_uri):
+            for run_id in run_ids if self._experiment() else ():
+                with unless("RESOURCE_DOES_NOT_EXIST"):
+                    run = self._client.get_run(run_id)
+                    place = run.info.experiment_id, run.info.lifecycle_stage
+                    if place == (self.experiment_id, "active") and KEY_TAG in run.data.tags:
+                        self._client.delete_run(run_id)
+
+    def experiment_tags(self) -> dict[str, str]:
+        with reporting(self._secret_uri):
+            experiment = self._experiment()
+        return experiment.tags if experiment else {}
 
     def tag_experiment(self, key: str, value: str) -> None:
         with reporting(self._secret_uri):

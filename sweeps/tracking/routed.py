@@ -39,7 +39,7 @@ def open_routed(destination: Destination) -> RoutedStore | None:
 
 
 class RoutedStore:
-    """Experiments and single files use MLflow's own routes. Nothing here imports MLflow."""
+    """Experiments and single files use MLflow's own routes. A sweep needs no import of MLflow."""
 
     def __init__(self, destination: Destination, session: Session) -> None:
         self.destination = destination
@@ -89,18 +89,23 @@ class RoutedStore:
     def read_file(self, run_id: str, path: str) -> bytes:
         entries.check_name(path)
         reply = self._session.send("GET", "/get-artifact", params={"run_id": run_id, "path": path})
-        if reply.ok:
+        if reply.ok and reply.content:
             return reply.content
-        if reply.status_code in (400, 403, 404):  # basic auth answers 403 for an unknown run
+        if reply.status_code in (200, 400, 403, 404):  # basic auth answers 403 for an unknown run
             run = self._session.send("GET", f"{_STOCK}/runs/get", params={"run_id": run_id})
             if run.ok:
                 raise entries.missing_file(run_id, path)
             raise entries.missing_run(run_id, self.destination)
         raise self._session.refusal(reply)
 
+    def discard(self, run_ids: Sequence[str]) -> None:
+        self._public.discard(run_ids)
+
+    def experiment_tags(self) -> dict[str, str]:
+        return {tag["key"]: tag["value"] for tag in (self._experiment() or {}).get("tags", ())}
+
     def tag_experiment(self, key: str, value: str) -> None:
-        experiment = self._experiment()
-        if experiment and all(tag["key"] != key for tag in experiment.get("tags", ())):
+        if key not in self.experiment_tags() and self.experiment_id:
             content = {"experiment_id": self.experiment_id, "key": key, "value": value}
             path = f"{_STOCK}/experiments/set-experiment-tag"
             self._session.json(self._session.send("POST", path, json=content))
@@ -110,7 +115,7 @@ class RoutedStore:
 
     @functools.cached_property
     def _public(self) -> PublicStore:
-        """For what the route declines: a huge run, or files kept outside the server's folder."""
+        """For what is rare: deleting, a huge run, or files kept outside the server's folder."""
         return PublicStore(self.destination)
 
     def _experiment(self) -> dict[str, Any] | None:

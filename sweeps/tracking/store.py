@@ -85,7 +85,18 @@ class Backend(Protocol):
         """Return a metric's history by run id, for the runs that have it."""
 
     def read_file(self, run_id: str, path: str) -> bytes:
-        """Return an artifact of any run in the store, whatever its experiment."""
+        """Return an artifact of any run in the store, whatever its experiment.
+
+        Raise `DamagedError` if the run exists and the file is missing or empty.
+        """
+
+    def discard(self, run_ids: Sequence[str]) -> None:
+        """Mark runs deleted, as the UI does, so that their keys train again.
+
+        An id is ignored unless it is of a run that a sweep wrote in this experiment.
+        """
+
+    def experiment_tags(self) -> dict[str, str]: ...
 
     def tag_experiment(self, key: str, value: str) -> None:
         """Give the existing experiment this tag, unless it has one of that key."""

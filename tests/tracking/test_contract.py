@@ -9,7 +9,7 @@ from mlflow.artifacts import download_artifacts
 from mlflow.entities import Metric, Param, ViewType
 from numpy.testing import assert_array_equal
 
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from sweeps.planning.trials import Curve
 from sweeps.tracking import connect
 from sweeps.tracking.links import runs_link
@@ -179,6 +179,29 @@ def test_a_deleted_run_is_written_again_and_may_be_restored(store):
     assert keys_in(store) == [run.key] * 2
 
 
+def test_a_missing_or_empty_file_is_damage_and_a_missing_run_is_not(store):
+    [run_id] = store.write([make_run(0, files={"empty": b""})])
+    for path in ("empty", WEIGHTS):
+        with pytest.raises(DamagedError, match=f"Run {run_id} has no file {path}"):
+            store.read_file(run_id, path)
+    with pytest.raises(InputError) as refusal:
+        store.read_file("0" * 32, WEIGHTS)
+    assert not isinstance(refusal.value, DamagedError)
+
+
+def test_only_a_sweeps_runs_in_this_experiment_are_discarded(store, reopen, name):
+    damaged, sound = store.write(make_runs(2))
+    [elsewhere] = reopen(name + "2").write([make_run(0)])
+    client = stock_client(store)
+    foreign = client.create_run(store.experiment_id).info.run_id
+
+    reopen().discard([damaged, damaged, elsewhere, foreign, "0" * 32])
+    stages = [client.get_run(i).info.lifecycle_stage for i in (damaged, sound, elsewhere, foreign)]
+    assert stages == ["deleted", "active", "active", "active"]
+    again = store.write(make_runs(2))
+    assert (again[0] != damaged, again[1]) == (True, sound)
+
+
 def test_a_deleted_experiment_is_named_and_left_alone(store, reopen):
     store.write([make_run(0)])
     stock_client(store).delete_experiment(store.experiment_id)
@@ -228,7 +251,9 @@ def test_a_newer_format_is_refused(store):
 
 def test_the_experiment_opens_on_runs_with_a_saved_view(store):
     store.prepare()
-    link = runs_link(store, TRIALS, "val_rmse", True)
+    assert "searchFilter" in runs_link(store, TRIALS, "val_rmse", True)
+    assert list(store.experiment_tags()) == ["mlflow.experimentKind"]
+    link = runs_link(store, TRIALS, "val_rmse", True, save=True)
     assert runs_link(store, TRIALS, "val_rmse", True) == link
     tags = stock_client(store).get_experiment(store.experiment_id).tags
     assert tags.pop("mlflow.experimentKind") == "custom_model_development"

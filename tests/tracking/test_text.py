@@ -69,7 +69,7 @@ def test_links(sqlite_uri, tmp_path):
     assert json.loads(parse_qs(query)["runs"][0]) == ["a", "b"]
 
     (tmp_path / "mlflow.db").unlink()  # no view can be saved, so the link must hold it all
-    query = parse_qs(runs_link(store, TRIALS, "val_auc", False).split("?")[1])
+    query = parse_qs(runs_link(store, TRIALS, "val_auc", False, save=True).split("?")[1])
     conditions = SearchUtils.parse_search_filter(query["searchFilter"][0])
     assert {condition["key"]: condition["value"] for condition in conditions} == TRIALS
     assert (query["orderByKey"], query["orderByAsc"]) == (["metrics.`val_auc`"], ["false"])

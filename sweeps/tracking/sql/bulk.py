@@ -129,15 +129,33 @@ class BulkStore:
         if not rows:
             raise entries.missing_run(run_id, self.destination)
         content = download(self._resolve(rows[0][0]), path)
-        if content is None:
+        if not content:
             raise entries.missing_file(run_id, path)
         return content
 
+    def discard(self, run_ids: Sequence[str]) -> None:
+        if not (run_ids and self._exists()):
+            return
+        with self._database.connect() as connection, connection.transaction("discard"):
+            for run_id in run_ids if self._experiment(connection) else ():
+                connection.query(
+                    "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? "
+                    "WHERE run_uuid = ? AND experiment_id = ? AND lifecycle_stage = 'active' "
+                    "AND EXISTS (SELECT 1 FROM tags WHERE run_uuid = runs.run_uuid AND key = ?)",
+                    (now_ms(), run_id, self.experiment_id, KEY_TAG),
+                )
+
+    def experiment_tags(self) -> dict[str, str]:
+        if not self._exists():
+            return {}
+        with self._database.connect() as connection:
+            sql = "SELECT key, value FROM experiment_tags WHERE experiment_id = ?"
+            experiment = self._experiment(connection)
+            return dict(connection.query(sql, [experiment.id])) if experiment else {}
+
     def tag_experiment(self, key: str, value: str) -> None:
         with self._database.connect() as connection:
-            sql = "SELECT 1 FROM experiment_tags WHERE experiment_id = ? AND key = ?"
-            if not connection.query(sql, (self.experiment_id, key)):  # else needs no write lock
-                self._add_tag(connection, key, value)
+            self._add_tag(connection, key, value)
 
     def close(self) -> None:
         """Nothing stays open: each call makes its own connection, and so outlives a restart."""

@@ -106,7 +106,7 @@ def test_a_reader_is_stopped_before_training_but_gets_a_link(server, adas, name)
     assert bobs.find(TRIALS, []) == adas.find(TRIALS, [])
     with pytest.raises(ServiceError, match="EDIT permission"):
         bobs.prepare()
-    link = runs_link(bobs, TRIALS, "val_rmse", True)
+    link = runs_link(bobs, TRIALS, "val_rmse", True, save=True)
     assert link.startswith(f"{server.url}/#/") and "searchFilter" in link
 
 
