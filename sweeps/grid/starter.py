@@ -60,11 +60,20 @@ def write_starter(
         *_grid_lines(_grid_blocks(dataset)),
     ]
     try:
-        with output.open("x", encoding="utf-8") as file:
-            file.write("\n".join(lines) + "\n")
+        _create(output, "\n".join(lines) + "\n")
     except OSError as error:
         raise InputError(f"{output} can't be written: {error.strerror}.") from None
     return output
+
+
+def _create(path: Path, text: str) -> None:
+    """Write a new file whole, or leave none: a partial one would block the next attempt."""
+    path.touch(exist_ok=False)
+    try:
+        path.write_text(text, encoding="utf-8")
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def _path_from(folder: Path, table: Path) -> str:

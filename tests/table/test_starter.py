@@ -1,6 +1,7 @@
 """The grid file that `sweep init` writes."""
 
 import csv
+import resource
 import shutil
 from pathlib import Path
 
@@ -37,6 +38,19 @@ def test_it_never_overwrites():
     with pytest.raises(InputError, match="exists"):
         write_starter(PENGUINS, ["species"], None, None)
     assert Path("penguins.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize("room", [0, 100])
+def test_a_write_that_runs_out_of_room_leaves_no_file(room):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(InputError, match="can't be written"):
+            write_starter(PENGUINS, ["species"], None, None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not Path("penguins.yaml").exists()
+    assert write_starter(PENGUINS, ["species"], None, None).exists()
 
 
 def test_the_table_is_found_from_another_folder():
