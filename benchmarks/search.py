@@ -17,8 +17,8 @@ from harness import EXAMPLES, SWEEP, offline, print_header, print_row, timed
 
 import sweeps
 from sweeps.grid.spec import read_grid
-from sweeps.planning.sweep import open_sweep
 from sweeps.running.preview import preview
+from sweeps.running.sweep import open_sweep
 
 GRID = {
     "alpha": {"from": 1e-4, "to": 1e-1, "count": 12, "log": True},

@@ -74,9 +74,9 @@ def _stored_model(
     path: Path, run_id: str | None, uri: str | None, overrides: list[str] | None
 ) -> tuple[Grid, Model]:
     from sweeps.grid.spec import read_grid
-    from sweeps.planning.sweep import store_of
-    from sweeps.results.findings import load_model
+    from sweeps.running.choice import load_model
     from sweeps.running.summary import last_sweep
+    from sweeps.running.sweep import store_of
 
     grid = read_grid(path, overrides or ())
     with closing(store_of(grid, uri)) as store:
@@ -86,9 +86,9 @@ def _stored_model(
             run_id = state["winner"]
         if run_id:
             return grid, load_model(store, run_id)
-    with findings_of(path, uri, overrides) as findings:
-        if findings.model_run is None:
+    with findings_of(path, uri, overrides) as (_, store, (choice, _, _)):
+        if choice.model is None:
             raise InputError(f"{path}: every run diverged, so there is no model. Lower alpha.")
-        for note in findings.gaps:
+        for note in choice.gaps:
             print(note, file=sys.stderr)
-        return grid, load_model(findings.store, findings.model_run[0])
+        return grid, load_model(store, choice.model.run_id)

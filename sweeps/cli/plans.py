@@ -7,9 +7,9 @@ from gdbase.wording import counted
 from sweeps.cli.boards import print_table
 from sweeps.grid.axes import Axis, Interval
 from sweeps.planning.settings import show
-from sweeps.planning.sweep import Sweep
 from sweeps.running.budget import size
 from sweeps.running.preview import Preview
+from sweeps.running.sweep import Sweep
 
 SHOWN = 8  # values of an axis
 

@@ -14,18 +14,22 @@ from gdbase.errors import InputError
 from sweeps.cli.options import GridFile, Json, Overrides, TrackingUri
 
 if TYPE_CHECKING:
-    from sweeps.results.findings import Findings
+    from sweeps.running.findings import Findings
+    from sweeps.running.sweep import Sweep
+    from sweeps.tracking.store import Store
 
 
 @contextmanager
-def findings_of(path: Path, uri: str | None, overrides: list[str] | None) -> Iterator[Findings]:
+def findings_of(
+    path: Path, uri: str | None, overrides: list[str] | None
+) -> Iterator[tuple[Sweep, Store, Findings]]:
     from sweeps.grid.spec import read_grid
-    from sweeps.planning.sweep import open_sweep, store_of
     from sweeps.running.summary import read_findings
+    from sweeps.running.sweep import open_sweep, store_of
 
     sweep = open_sweep(read_grid(path, overrides or ()))
     with closing(store_of(sweep.grid, uri)) as store:
-        yield read_findings(sweep, store, partial(print, file=sys.stderr))
+        yield sweep, store, read_findings(sweep, store, partial(print, file=sys.stderr))
 
 
 def best(
@@ -42,12 +46,12 @@ def best(
     """Print the leaderboard of a grid's stored runs."""
     from sweeps.cli.boards import print_outcome
     from sweeps.report.tabulation import json_rows, write_csv
-    from sweeps.results.outcome import describe_outcome
+    from sweeps.running.ending import describe_outcome
 
     if as_csv and as_json:
         raise InputError("--csv and --json both print the leaderboard. Choose one.")
-    with findings_of(grid, tracking_uri, overrides) as findings:
-        outcome = describe_outcome(findings)
+    with findings_of(grid, tracking_uri, overrides) as (sweep, store, findings):
+        outcome = describe_outcome(findings, store, sweep.dataset.rows)
     if as_csv:
         write_csv(outcome.leaderboard, sys.stdout, top)
     elif as_json:
@@ -66,11 +70,12 @@ def report(
 ) -> None:
     """Write the leaderboard and its plots as one HTML file."""
     from sweeps.cli.outputs import replacing
+    from sweeps.running.findings import report_of
 
     path = output or Path(f"{grid.stem}.html")
-    with findings_of(grid, tracking_uri, overrides) as findings:
-        page = findings.report()
-        with replacing(path, [grid, *findings.sweep.grid.files.values()]) as draft:
+    with findings_of(grid, tracking_uri, overrides) as (sweep, store, findings):
+        page = report_of(findings, store)
+        with replacing(path, [grid, *sweep.grid.files.values()]) as draft:
             draft.write_text(page, encoding="utf-8")
     print(path)
 
@@ -90,7 +95,7 @@ def ui(
 ) -> None:
     """Start MLflow's server and UI on the store."""
     from sweeps.grid.spec import read_grid
-    from sweeps.planning import sweep
+    from sweeps.running import sweep
     from sweeps.tracking.server.ui import serve
 
     named = read_grid(grid) if grid else None

@@ -44,8 +44,8 @@ def plan(
     """Check a grid and its data, and show what it would train."""
     from sweeps.cli.plans import plan_json, print_plan
     from sweeps.grid.spec import read_grid
-    from sweeps.planning.sweep import open_sweep
     from sweeps.running.preview import preview
+    from sweeps.running.sweep import open_sweep
 
     sweep = open_sweep(read_grid(grid, overrides or ()))
     size = preview(sweep, workers)
@@ -148,7 +148,7 @@ def _submit(
 ) -> int:
     from sweeps.execution.ray.submission import submit
     from sweeps.grid.spec import read_grid
-    from sweeps.planning.sweep import open_sweep, tracking_uri
+    from sweeps.running.sweep import open_sweep, tracking_uri
 
     grid = open_sweep(read_grid(path, overrides or ())).grid  # bad input fails here, not there
     artifacts = grid.spec.tracking.artifacts
@@ -173,5 +173,6 @@ def schema(
     """
     from jobs.spec import JobsSpec
     from sweeps.grid.schema import grid_schema
+    from sweeps.search.methods import METHODS
 
-    print(json.dumps(JobsSpec.model_json_schema() if jobs else grid_schema(), indent=2))
+    print(json.dumps(JobsSpec.model_json_schema() if jobs else grid_schema(METHODS), indent=2))

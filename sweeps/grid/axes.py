@@ -2,16 +2,17 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from decimal import Decimal
 from typing import Any
 
 from gdbase.errors import InputError
 from gdbase.wording import Key, shown
 from gdbase.yamlfile.document import nearest
-from gdengine.config import PARAMETERS, Parameter
+from gdengine.config import PARAMETERS, Config, Parameter
 
 MAX_RUNS = 1_000_000
+DEFAULTS = asdict(Config())
 ALIASES = {"learning_rate": "alpha"}
 RANGE_KEYS = ("from", "to", "count", "step", "log")
 # Runs that differ only in these are repeats of one setting: averaged, never chosen between.

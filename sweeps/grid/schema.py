@@ -1,23 +1,22 @@
 """The JSON Schema of grid files, derived from the declarations that validate them."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from gdengine.config import PARAMETERS, Parameter
-from sweeps.grid.axes import ALIASES
+from sweeps.grid.axes import ALIASES, DEFAULTS
 from sweeps.grid.spec import GridSpec
-from sweeps.planning.settings import DEFAULTS
-from sweeps.search.methods import METHODS
 
 Schema = dict[str, Any]
 
 
-def grid_schema() -> Schema:
+def grid_schema(methods: Iterable[str]) -> Schema:
     schema = GridSpec.model_json_schema()
     axes = {name: _axis(name) for name in PARAMETERS}
     aliases = {alias: axes[name] for alias, name in ALIASES.items()}
     schema["$defs"]["Axes"] = _mapping(axes | aliases)
-    schema["$defs"]["SearchSpec"]["properties"]["method"]["enum"] = [*METHODS]
+    schema["$defs"]["SearchSpec"]["properties"]["method"]["enum"] = [*methods]
     block = {"$ref": "#/$defs/Axes"}
     numbers = _list({"type": "number"})
     layer = _mapping({"weight": _list(numbers), "bias": numbers}, required=["weight"])

@@ -9,9 +9,9 @@ from gdbase.wording import counted
 from gdengine import Layer
 from gdengine.architecture import weight_count
 from gdengine.config import MAX_WEIGHTS
-from sweeps.grid.axes import MAX_RUNS
+from sweeps.grid.axes import DEFAULTS, MAX_RUNS
 from sweeps.grid.spec import Grid
-from sweeps.planning.settings import DEFAULTS, Basis, show
+from sweeps.planning.settings import Basis, show
 from sweeps.planning.space import Space
 from sweeps.table.dataset import Dataset
 

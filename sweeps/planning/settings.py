@@ -2,14 +2,12 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gdengine.config import PARAMETERS, Config
-from sweeps.grid.axes import SEEDS
+from sweeps.grid.axes import DEFAULTS, SEEDS
 from sweeps.planning.trials import Trial
-
-DEFAULTS = {field.name: getattr(Config(), field.name) for field in fields(Config)}
 
 
 @dataclass(frozen=True)

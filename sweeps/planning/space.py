@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from gdengine.config import PARAMETERS
-from sweeps.grid.axes import SEEDS, Axis, Block, Choices
-from sweeps.planning.settings import DEFAULTS, Basis, Replicate, Setting, digest, identify
+from sweeps.grid.axes import DEFAULTS, SEEDS, Axis, Block, Choices
+from sweeps.planning.settings import Basis, Replicate, Setting, digest, identify
 
 
 class Space:

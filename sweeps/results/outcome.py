@@ -1,15 +1,11 @@
 """What `sweeps.run` returns, and `sweep run --json` prints."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sweeps.planning.trials import Failure
-from sweeps.results.findings import Findings
 from sweeps.results.ranking import Leaderboard
-
-if TYPE_CHECKING:
-    from sweeps.results.champion import Registration
 
 
 class Best(NamedTuple):
@@ -17,6 +13,13 @@ class Best(NamedTuple):
     params: dict[str, Any]  # of the winning setting, so without the seeds
     score: float  # its mean over seeds and folds
     test_score: float | None
+
+
+class Registration(NamedTuple):
+    name: str
+    version: int
+    champion: bool  # whether this version now has the alias
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -53,33 +56,3 @@ class Outcome:
         if self.registered:
             document["registered"] = self.registered._asdict()
         return document | {"baseline": self.leaderboard.baseline, "notes": self.leaderboard.notes}
-
-
-def describe_outcome(
-    findings: Findings,
-    trained: Set[str] = frozenset(),
-    failures: Sequence[Failure] = (),
-    registered: Registration | None = None,
-) -> Outcome:
-    entries, winner, best = findings.searched, findings.ranked[0], None
-    if findings.model_run and winner.score is not None:
-        params = winner.setting.parameters()
-        best = Best(findings.model_run[0], params, winner.score, findings.test_score)
-    planned = sum(len(entry.runs) for entry in entries)
-    new = sum(key in trained for entry in entries for key in entry.setting.keys) if trained else 0
-    incomplete = [entry for entry in entries if not entry.complete]
-    return Outcome(
-        experiment=findings.board.experiment,
-        planned=planned,
-        trained=new,
-        reused=planned - new - sum(entry.missing for entry in incomplete),
-        diverged=sum(entry.diverged for entry in incomplete),
-        best=best,
-        rows=findings.sweep.dataset.rows,
-        fingerprint=findings.sweep.space.basis.fingerprint,
-        link=findings.link,
-        comparison_link=findings.comparison_link,
-        registered=registered,
-        leaderboard=findings.board,
-        failures=failures,
-    )

@@ -15,11 +15,13 @@ from gdbase.wording import counted
 from sweeps.execution.placement import Placement
 from sweeps.execution.ray.addresses import host_and_port
 from sweeps.grid.spec import read_grid
-from sweeps.planning.sweep import open_sweep, store_of
-from sweeps.results.findings import Findings
-from sweeps.results.outcome import Outcome, describe_outcome
+from sweeps.results.outcome import Outcome
 from sweeps.results.ranking import score
+from sweeps.running.choice import choose, load_model
+from sweeps.running.ending import describe_outcome
+from sweeps.running.findings import gather
 from sweeps.running.summary import summaries, summary_run
+from sweeps.running.sweep import open_sweep, store_of
 from sweeps.running.training import Dispatcher, Progress
 from sweeps.search.rounds import Round
 from sweeps.tracking.spool import replay
@@ -73,28 +75,27 @@ def run(
             dispatcher.flush()
             if dispatcher.trained:  # only now do those runs have ids
                 searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
-            findings = Findings(sweep, store, stored, searched)
-            if findings.refit:
-                dispatcher.train(Round([findings.refit]))
+            choice = choose(sweep, store, stored, searched)
+            if choice.refit and choice.refit.keys[0] not in stored:
+                dispatcher.train(Round([choice.refit]))
                 dispatcher.flush()
-        if dispatcher.trained or replayed or _unsummarised(findings):
-            store.write([summary_run(findings, list(overrides), start_ms)])
+                choice = choose(sweep, store, stored, searched)
+        findings = gather(choice, store, partial(load_model, store), sweep.dataset)
+        this_data = {DATA_TAG: sweep.space.basis.fingerprint}
+        killed = choice.model and not summaries(sweep.grid, store, **this_data)
+        if dispatcher.trained or replayed or killed:
+            store.write([summary_run(findings, store, list(overrides), start_ms)])
         registration = None
         if register and dispatcher.failures:
             on_warning("Nothing was registered, because a run that failed might have won.")
-        elif register and findings.model_run:
-            from sweeps.results import champion
+        elif register and choice.model:
+            from sweeps.running import champion
 
-            registration = champion.register(findings, register)
-        return describe_outcome(findings, dispatcher.trained, dispatcher.failures, registration)
-
-
-def _unsummarised(findings: Findings) -> bool:
-    """Whether the sweep was killed between its last run and its summary."""
-    this_data = {DATA_TAG: findings.sweep.space.basis.fingerprint}
-    return bool(findings.model_run) and not summaries(
-        findings.sweep.grid, findings.store, **this_data
-    )
+            registration = champion.register(sweep, store, choice.model, register)
+        trained, failures = dispatcher.trained, dispatcher.failures
+        return describe_outcome(
+            findings, store, sweep.dataset.rows, trained, failures, registration
+        )
 
 
 def choose_placement(address: str | None, workers: int | None, ray: bool) -> Placement:

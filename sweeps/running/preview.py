@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from sweeps.planning.settings import Setting, new_epochs
-from sweeps.planning.sweep import Sweep
 from sweeps.running.budget import Budget, budget
+from sweeps.running.sweep import Sweep
 from sweeps.search.methods import METHODS
 
 

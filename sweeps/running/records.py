@@ -3,13 +3,13 @@
 from typing import Any
 
 from sweeps.planning.settings import Setting, label, show
-from sweeps.planning.sweep import Sweep
 from sweeps.planning.trials import Trained
+from sweeps.running.sweep import Plan, Sweep
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
 from sweeps.tracking.tags import source_tags
 
 
-def common_tags(sweep: Sweep) -> dict[str, str]:
+def common_tags(sweep: Plan) -> dict[str, str]:
     """What every run of a sweep is tagged with, whatever its kind."""
     return source_tags(sweep.grid.document.path) | {DATA_TAG: sweep.space.basis.fingerprint}
 

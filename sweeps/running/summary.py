@@ -5,7 +5,8 @@ import json
 import platform
 import uuid
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -15,11 +16,12 @@ from gdbase.errors import InputError
 from sweeps.grid.spec import Grid
 from sweeps.planning.settings import Basis, show
 from sweeps.planning.space import Space
-from sweeps.planning.sweep import Sweep
 from sweeps.report.tabulation import write_csv
-from sweeps.results.findings import Findings
 from sweeps.results.ranking import choose_metric
+from sweeps.running.choice import Choice, choose, load_model
+from sweeps.running.findings import Findings, gather, report_of
 from sweeps.running.records import common_tags
+from sweeps.running.sweep import Plan, Sweep
 from sweeps.tracking.store import FORMAT_VERSION, KIND_TAG, Run, Store, Stored
 
 GRID_TAG = "sweep.grid"  # the grid file's name
@@ -33,9 +35,9 @@ def summaries(grid: Grid, store: Store, **tags: str) -> list[Stored]:
     return [*reversed(store.find(tags, []).values())]
 
 
-def summary_run(findings: Findings, overrides: list[str], start_ms: int) -> Run:
-    sweep, board = findings.sweep, findings.board
-    winner = findings.model_run[0] if findings.model_run else None
+def summary_run(findings: Findings, store: Store, overrides: list[str], start_ms: int) -> Run:
+    choice, board, _ = findings
+    sweep, winner = choice.plan, choice.model.run_id if choice.model else None
     state = {
         "format": int(FORMAT_VERSION),
         "basis": asdict(sweep.space.basis),
@@ -50,7 +52,7 @@ def summary_run(findings: Findings, overrides: list[str], start_ms: int) -> Run:
     files = {
         "grid.yaml": redact(sweep.grid.document.text),
         "leaderboard.csv": leaderboard.getvalue(),
-        "report.html": findings.report(),
+        "report.html": report_of(findings, store),
         "sweep.json": json.dumps(state, indent=2),
     }
     tags = {KIND_TAG: "summary", GRID_TAG: sweep.grid.document.path.name}
@@ -85,29 +87,32 @@ def last_sweep(grid: Grid, store: Store) -> dict[str, Any] | None:
 
 def read_findings(sweep: Sweep, store: Store, warn: Callable[[str], None]) -> Findings:
     """Find the grid's runs on its data or, if there are none, those of its last sweep."""
-    findings = _findings(sweep, store)
-    if findings is None and (state := last_sweep(sweep.grid, store)):
+    choice, recorded = _choice(sweep, store), {}
+    if choice is None and (state := last_sweep(sweep.grid, store)):
         then, now = Basis(**state["basis"]), sweep.space.basis
         if (then.targets, then.task) == (now.targets, now.task):
             name = sweep.metric.name
             metric = choose_metric(name if name in then.baseline else None, then)
-            space = Space(sweep.grid.blocks, then)
-            findings = _findings(replace(sweep, space=space, metric=metric), store)
-        if findings:
-            findings = replace(findings, recorded_tests={state["winner"]: state["test_scores"]})
-            changed = "initial weights or engine have" if findings.current else "data has"
+            choice = _choice(Plan(sweep.grid, Space(sweep.grid.blocks, then), metric), store)
+        if choice:
+            if choice.model and choice.model.run_id == state["winner"]:
+                recorded = state["test_scores"]
+            same = then.fingerprint == now.fingerprint
+            changed = "initial weights or engine have" if same else "data has"
             warn(f"The {changed} changed since the last sweep, whose results these are.")
-    if findings is None:
+    if choice is None:
         raise InputError(
             f"{sweep.grid.document.path}: {store.uri} has no runs of this grid. Train them with "
             "`sweep run`, or give the --tracking-uri and --set that you trained with."
         )
-    return findings
+    current = choice.plan.space.basis.fingerprint == sweep.dataset.fingerprint
+    dataset = sweep.dataset if current else None
+    return gather(choice, store, partial(load_model, store), dataset, recorded)
 
 
-def _findings(sweep: Sweep, store: Store) -> Findings | None:
-    stored = sweep.stored(store)
-    searched = sweep.explore(stored)
+def _choice(plan: Plan, store: Store) -> Choice | None:
+    stored = plan.stored(store)
+    searched = plan.explore(stored)
     if any(run is not None for entry in searched for run in entry.runs):
-        return Findings(sweep, store, stored, searched)
+        return choose(plan, store, stored, searched)
     return None

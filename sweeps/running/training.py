@@ -11,11 +11,11 @@ from gdbase.wording import counted
 from sweeps.execution.executor import Executor
 from sweeps.execution.placement import Placement
 from sweeps.planning.settings import Setting
-from sweeps.planning.sweep import Sweep
 from sweeps.planning.trials import Failure, Trained, Trial
 from sweeps.results.ranking import score
 from sweeps.running.budget import budget, check_room
 from sweeps.running.records import Describer
+from sweeps.running.sweep import Sweep
 from sweeps.search.rounds import Round
 from sweeps.tracking.recorder import Recorder
 from sweeps.tracking.store import Store, Stored

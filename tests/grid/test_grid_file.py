@@ -16,8 +16,9 @@ from sweeps import InputError
 from sweeps.grid.axes import read_blocks
 from sweeps.grid.schema import grid_schema
 from sweeps.grid.spec import read_grid
-from sweeps.planning.sweep import open_sweep
 from sweeps.running.preview import preview
+from sweeps.running.sweep import open_sweep
+from sweeps.search.methods import METHODS
 from tests.support import DIABETES, EXAMPLES, PENGUINS, sweep, write_grid
 
 INLINE = {"inputs": [[0, 1], [1, 0]], "targets": [[1], [0]]}
@@ -244,7 +245,7 @@ def test_any_grid_file_gives_a_plan_or_a_located_error(grid, more):
 
 
 def test_the_schema_accepts_the_examples_and_catches_slips():
-    validator = jsonschema.Draft202012Validator(grid_schema())
+    validator = jsonschema.Draft202012Validator(grid_schema(METHODS))
     validator.check_schema(validator.schema)
     for path in set(EXAMPLES.glob("*.yaml")) - {EXAMPLES / "nightly.yaml"}:
         validator.validate(read(path).data)

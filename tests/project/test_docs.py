@@ -16,10 +16,11 @@ from gdbase.yamlfile.document import read
 from gdengine.config import PARAMETERS
 from jobs.spec import JobsSpec
 from sweeps.cli.commands import app
+from sweeps.grid.axes import DEFAULTS
 from sweeps.grid.spec import GridSpec, read_grid
-from sweeps.planning.settings import DEFAULTS, show
-from sweeps.planning.sweep import open_sweep
+from sweeps.planning.settings import show
 from sweeps.running.preview import preview
+from sweeps.running.sweep import open_sweep
 from tests.support import EXAMPLES, ROOT, run_grid
 
 DOCS = ROOT / "docs"

@@ -1,37 +1,31 @@
 """Register a sweep's winner, and decide fairly whether it replaces the champion."""
 
 import io
-from typing import NamedTuple
 
 import numpy as np
 
 from gdbase.clock import now_ms
 from gdbase.errors import InputError
 from sweeps.planning.settings import digest
-from sweeps.results.findings import Findings, load_model
+from sweeps.results.outcome import Registration
+from sweeps.results.winner import ModelRun
+from sweeps.running.choice import load_model
 from sweeps.running.records import common_tags
+from sweeps.running.sweep import Sweep
 from sweeps.table.dataset import Rows
 from sweeps.tracking.registry import Registry, Version
-from sweeps.tracking.store import KIND_TAG, Run
+from sweeps.tracking.store import KIND_TAG, Run, Store
 
 EVIDENCE_TAG = "sweep.training_rows"  # on a version: the run that holds ROWS_FILE
 ROWS_FILE = "training_rows.npz"
 
 
-class Registration(NamedTuple):
-    name: str
-    version: int
-    champion: bool  # whether this version now has the alias
-    reason: str
-
-
-def register(findings: Findings, name: str) -> Registration:
+def register(sweep: Sweep, store: Store, model: ModelRun, name: str) -> Registration:
     """Add the winner's model as a version of `name`, with a record of the rows it learned from."""
-    assert findings.model_run is not None
-    run_id, (_, fold) = findings.model_run
-    trained_on = findings.sweep.dataset.rows_of("train", fold)
-    evidence = findings.store.write([_evidence_run(findings, run_id, trained_on)])[0]
-    registry = Registry(findings.store)
+    run_id, fold = model
+    trained_on = sweep.dataset.rows_of("train", fold)
+    evidence = store.write([_evidence_run(sweep, run_id, trained_on)])[0]
+    registry = Registry(store)
     version = registry.add(name, run_id, {EVIDENCE_TAG: evidence})
     champion = registry.champion(name)
     if champion is None:
@@ -39,13 +33,13 @@ def register(findings: Findings, name: str) -> Registration:
     elif champion.run_id == run_id:
         wins, reason = True, "it is the champion already"
     else:
-        wins, reason = _contest(findings, run_id, fold, trained_on, champion)
+        wins, reason = _contest(sweep, store, run_id, fold, trained_on, champion)
     if wins:
         registry.crown(version)
     return Registration(name, int(version.number), wins, reason)
 
 
-def _evidence_run(findings: Findings, run_id: str, rows: Rows) -> Run:
+def _evidence_run(sweep: Sweep, run_id: str, rows: Rows) -> Run:
     file = io.BytesIO()
     np.savez(file, columns=np.array(rows.columns), hashes=np.unique(rows.hashes(rows.columns)))
     now = now_ms()
@@ -53,7 +47,7 @@ def _evidence_run(findings: Findings, run_id: str, rows: Rows) -> Run:
         key=digest(f"registration|{run_id}"),
         name="registration",
         params={"model_run": run_id},
-        tags=common_tags(findings.sweep) | {KIND_TAG: "registration"},
+        tags=common_tags(sweep) | {KIND_TAG: "registration"},
         metrics={},
         curves={},
         files={ROWS_FILE: file.getvalue()},
@@ -63,9 +57,9 @@ def _evidence_run(findings: Findings, run_id: str, rows: Rows) -> Run:
 
 
 def _contest(
-    findings: Findings, run_id: str, fold: int | None, trained_on: Rows, champion: Version
+    sweep: Sweep, store: Store, run_id: str, fold: int | None, trained_on: Rows, champion: Version
 ) -> tuple[bool, str]:
-    store, dataset, metric = findings.store, findings.sweep.dataset, findings.sweep.metric
+    dataset, metric = sweep.dataset, sweep.metric
     rival = f"version {champion.number}"
     if not dataset.test_rows and (fold is None or not dataset.has_validation):
         return False, "no rows were held out to compare on; set `test: 0.2` under data"

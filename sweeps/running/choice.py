@@ -1,0 +1,46 @@
+"""From a sweep's stored runs to its order of settings and its model."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gdbase.wording import counted
+from sweeps.model.files import WEIGHTS_PATH
+from sweeps.model.model import Model
+from sweeps.planning.settings import Setting
+from sweeps.results.ranking import Entry, rank
+from sweeps.results.winner import ModelRun, best_run, finished_ids, refit_of
+from sweeps.running.sweep import Plan
+from sweeps.tracking.store import Store, Stored
+
+
+class Choice(NamedTuple):
+    plan: Plan
+    searched: list[Entry]  # in the order searched
+    ranked: list[Entry]  # best first
+    refit: Setting | None  # under folds, the training that makes the winner's model
+    model: ModelRun | None  # the refit, or else the winner's best run; None if all diverged
+    gaps: list[str]  # sentences on what the winner was chosen or made without
+
+
+def choose(plan: Plan, store: Store, stored: Mapping[str, Stored], searched: list[Entry]) -> Choice:
+    ranked = rank(searched, plan.metric)
+    winner, refit, gaps = ranked[0], None, []
+    if missing := sum(entry.missing for entry in searched):
+        gaps.append(f"There is no result yet for {counted(missing, 'run')}. Run the sweep again.")
+        if plan.grid.spec.search.method != "grid":
+            gaps.append("The search can't go on without them, so this is only the best so far.")
+    model = best_run(winner, plan.metric)
+    if plan.space.basis.folds > 1 and model:
+        watched = finished_ids(winner) if winner.setting.values.get("patience") else []
+        refit = refit_of(winner.setting, plan.space, store.curves(watched, "val_loss").values())
+        if (run := stored.get(refit.keys[0])) and run.outcome != "diverged":
+            model = ModelRun(run.run_id, None)
+        else:
+            gaps.append(
+                "The winner's refit is missing or diverged, so its model is that of one fold."
+            )
+    return Choice(plan, searched, ranked, refit, model, gaps)
+
+
+def load_model(store: Store, run_id: str) -> Model:
+    return Model.from_bytes(store.read_file(run_id, WEIGHTS_PATH))

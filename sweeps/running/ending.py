@@ -1,0 +1,48 @@
+"""How a sweep ended: its counts, its best setting and its links."""
+
+from collections.abc import Sequence, Set
+
+from sweeps.planning.trials import Failure
+from sweeps.results.outcome import Best, Outcome, Registration
+from sweeps.results.winner import best_run
+from sweeps.running.findings import TOP, Findings
+from sweeps.tracking.links import compare_link, runs_link
+from sweeps.tracking.store import DATA_TAG, KIND_TAG, Store
+
+
+def describe_outcome(
+    findings: Findings,
+    store: Store,
+    rows: int,
+    trained: Set[str] = frozenset(),
+    failures: Sequence[Failure] = (),
+    registered: Registration | None = None,
+) -> Outcome:
+    choice, board, _ = findings
+    entries, winner, metric = choice.searched, choice.ranked[0], board.metric
+    best, link, fingerprint = None, "", choice.plan.space.basis.fingerprint
+    if choice.model and winner.score is not None:
+        test_score = board.test_scores.get("test_" + metric.name.partition("_")[2])
+        best = Best(choice.model.run_id, winner.setting.parameters(), winner.score, test_score)
+    if store.experiment_id is not None:
+        tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}
+        link = runs_link(store, tags, metric.name, not metric.higher_is_better)
+    leaders = [run.run_id for entry in choice.ranked[:TOP] if (run := best_run(entry, metric))]
+    planned = sum(len(entry.runs) for entry in entries)
+    new = sum(key in trained for entry in entries for key in entry.setting.keys) if trained else 0
+    incomplete = [entry for entry in entries if not entry.complete]
+    return Outcome(
+        experiment=board.experiment,
+        planned=planned,
+        trained=new,
+        reused=planned - new - sum(entry.missing for entry in incomplete),
+        diverged=sum(entry.diverged for entry in incomplete),
+        best=best,
+        rows=rows,
+        fingerprint=fingerprint,
+        link=link,
+        comparison_link=compare_link(store, leaders) if len(leaders) > 1 else None,
+        registered=registered,
+        leaderboard=board,
+        failures=failures,
+    )

@@ -1,0 +1,84 @@
+"""Gather from the store what the leaderboard and the report show."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbase.wording import shown
+from sweeps.model.model import Evaluation, Model
+from sweeps.planning.settings import new_epochs
+from sweeps.results.advice import advise
+from sweeps.results.ranking import Entry, Leaderboard, Metric, Step
+from sweeps.results.winner import evaluate, finished_ids
+from sweeps.running.choice import Choice
+from sweeps.table.dataset import Dataset
+from sweeps.tracking.store import Store
+
+TOP = 5  # settings whose curves are drawn and compared
+TOP_RUNS = 40  # of each
+
+
+class Findings(NamedTuple):
+    choice: Choice
+    board: Leaderboard
+    evaluation: Evaluation | None  # of the winner
+
+
+def gather(
+    choice: Choice,
+    store: Store,
+    load: Callable[[str], Model],
+    dataset: Dataset | None,
+    recorded: Mapping[str, float] = {},
+) -> Findings:
+    """`dataset` is None if the table has changed since; the test scores are then `recorded`."""
+    plan, winner = choice.plan, choice.ranked[0]
+    metric, basis, method = plan.metric, plan.space.basis, plan.grid.spec.search.method
+    curves = store.curves(finished_ids(winner)[:TOP_RUNS], "val_loss" if basis.held_out else "loss")
+    notes = [*choice.gaps, *advise(choice.ranked, plan.space, metric, [*curves.values()])]
+    evaluation, test_scores = None, dict(recorded)
+    if dataset and choice.model:
+        evaluation = evaluate(dataset, choice.model, winner, metric, load)
+        if dataset.test_rows:
+            test_scores = {f"test_{name}": value for name, value in evaluation.scores.items()}
+        if evaluation.classes and len(
+            never := np.setdiff1d(evaluation.actual, evaluation.predicted)
+        ):
+            notes.append(
+                f"The winner never predicts {shown(evaluation.classes[never[0]])}. Try "
+                "`class_weight: balanced`, or use `sweep predict --probabilities`."
+            )
+    board = Leaderboard(
+        experiment=plan.grid.experiment,
+        method=method,
+        metric=metric,
+        axes=plan.axes,
+        entries=choice.ranked,
+        baseline=basis.baseline.get(metric.name),
+        progress=[] if method == "grid" else _progress(choice.searched, metric),
+        notes=notes,
+        test_scores=test_scores,
+    )
+    return Findings(choice, board, evaluation)
+
+
+def report_of(findings: Findings, store: Store) -> str:
+    from sweeps.report.page import render
+
+    choice, board, evaluation = findings
+    ids = [run_id for entry in choice.ranked[:TOP] for run_id in finished_ids(entry)[:TOP_RUNS]]
+    names = ["loss", "val_loss"] if choice.plan.space.basis.held_out else ["loss"]
+    return render(board, {name: store.curves(ids, name) for name in names}, evaluation)
+
+
+def _progress(searched: Sequence[Entry], metric: Metric) -> list[Step]:
+    steps: list[Step] = []
+    spent = 0
+    for entry, epochs in zip(searched, new_epochs(e.setting for e in searched), strict=True):
+        spent += epochs * (len(entry.runs) - entry.missing)
+        if entry.score is None or not entry.complete:
+            continue
+        if not steps or metric.cost(entry.score) < metric.cost(steps[-1].best):
+            steps.append(Step(spent, entry.score))
+    return [*steps, Step(spent, steps[-1].best)] if steps else []
