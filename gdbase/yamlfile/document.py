@@ -5,18 +5,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from gdbase.errors import InputError
-from gdbase.wording import Key, dotted, nearest, shown
+from gdbase.wording import Key, dotted, shown
+from gdbase.wording import nearest as nearest
 from gdbase.yamlfile.parser import MAX_BYTES, MAX_DEPTH, ParseError, Place, parse
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-__all__ = ["Document", "nearest", "read"]
-
-Model = TypeVar("Model", bound="BaseModel")
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class Document:
                 raise
             raise self.error(error.key, str(error)) from None
 
-    def validate(self, model: type[Model]) -> Model:
+    def validate[Model: BaseModel](self, model: type[Model]) -> Model:
         """Return the data as a `model`, or raise InputError for the first thing wrong with it."""
         from pydantic import ValidationError
 
@@ -106,10 +103,16 @@ def read(path: str | Path) -> Document:
         )
     try:
         text = raw.decode(json.detect_encoding(raw))  # YAML allows the same encodings as JSON
-        data, places = parse(text)
     except UnicodeDecodeError as error:
         line = raw.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None
+    return from_text(path, text)
+
+
+def from_text(path: Path, text: str) -> Document:
+    """`path` names the text in messages, and is where its relative paths start."""
+    try:
+        data, places = parse(text)
     except ParseError as error:
         raise InputError(f"{path}:{error.line}: {error}") from None
     if not isinstance(data, dict):

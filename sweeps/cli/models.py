@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,6 @@ from typer import Argument, Option
 
 from gdbase.errors import InputError
 from sweeps.cli.options import GridFile, Overrides, RunId, TrackingUri
-from sweeps.cli.results import findings_of
 
 if TYPE_CHECKING:
     from sweeps.grid.spec import Grid
@@ -74,21 +74,22 @@ def _stored_model(
     path: Path, run_id: str | None, uri: str | None, overrides: list[str] | None
 ) -> tuple[Grid, Model]:
     from sweeps.grid.spec import read_grid
-    from sweeps.running.choice import load_model
-    from sweeps.running.summary import last_sweep
-    from sweeps.running.sweep import store_of
+    from sweeps.running.choice import loader
+    from sweeps.running.damage import load_model
+    from sweeps.running.recall import recall
+    from sweeps.running.sweep import open_sweep, store_of
 
+    warn = partial(print, file=sys.stderr)
     grid = read_grid(path, overrides or ())
     with closing(store_of(grid, uri)) as store:
-        gone = [file for file in grid.files.values() if not file.exists()]
-        if not run_id and gone and (state := last_sweep(grid, store)):
-            print(f"{gone[0]} is gone, so this is the last sweep's winner.", file=sys.stderr)
-            run_id = state["winner"]
         if run_id:
             return grid, load_model(store, run_id)
-    with findings_of(path, uri, overrides) as (_, store, (choice, _, _)):
+        gone = [file for file in grid.files.values() if not file.exists()]
+        choice, dataset = recall(grid, None if gone else open_sweep(grid), store, warn)
         if choice.model is None:
             raise InputError(f"{path}: every run diverged, so there is no model. Lower alpha.")
+        if gone:
+            warn(f"{gone[0]} is gone, so this is the last sweep's winner.")
         for note in choice.gaps:
-            print(note, file=sys.stderr)
-        return grid, load_model(store, choice.model.run_id)
+            warn(note)
+        return grid, loader(choice, store, dataset)(choice.model.run_id)

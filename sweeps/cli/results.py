@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def findings_of(
+def reading(
     path: Path, uri: str | None, overrides: list[str] | None
 ) -> Iterator[tuple[Sweep, Store, Findings]]:
     from sweeps.grid.spec import read_grid
-    from sweeps.running.summary import read_findings
+    from sweeps.running.recall import findings_of, recall
     from sweeps.running.sweep import open_sweep, store_of
 
     sweep = open_sweep(read_grid(path, overrides or ()))
     with closing(store_of(sweep.grid, uri)) as store:
-        yield sweep, store, read_findings(sweep, store, partial(print, file=sys.stderr))
+        recalled = recall(sweep.grid, sweep, store, partial(print, file=sys.stderr))
+        yield sweep, store, findings_of(recalled, store)
 
 
 def best(
@@ -50,7 +51,7 @@ def best(
 
     if as_csv and as_json:
         raise InputError("--csv and --json both print the leaderboard. Choose one.")
-    with findings_of(grid, tracking_uri, overrides) as (sweep, store, findings):
+    with reading(grid, tracking_uri, overrides) as (sweep, store, findings):
         outcome = describe_outcome(findings, store, sweep.dataset.rows)
     if as_csv:
         write_csv(outcome.leaderboard, sys.stdout, top)
@@ -73,7 +74,7 @@ def report(
     from sweeps.running.findings import report_of
 
     path = output or Path(f"{grid.stem}.html")
-    with findings_of(grid, tracking_uri, overrides) as (sweep, store, findings):
+    with reading(grid, tracking_uri, overrides) as (sweep, store, findings):
         page = report_of(findings, store)
         with replacing(path, [grid, *sweep.grid.files.values()]) as draft:
             draft.write_text(page, encoding="utf-8")

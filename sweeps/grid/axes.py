@@ -7,8 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from gdbase.errors import InputError
-from gdbase.wording import Key, shown
-from gdbase.yamlfile.document import nearest
+from gdbase.wording import Key, nearest, shown
 from gdengine.config import PARAMETERS, Config, Parameter
 
 MAX_RUNS = 1_000_000

@@ -65,6 +65,7 @@ class Grid:
     document: Document
     spec: GridSpec
     blocks: tuple[Block, ...]
+    overrides: tuple[str, ...]
 
     @property
     def folder(self) -> Path:
@@ -115,7 +116,10 @@ def _blank() -> Document:
 
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
     """Read a grid file, after applying overrides such as `grid.alpha=0.1`."""
-    document = read(path)
+    return check_grid(read(path), overrides)
+
+
+def check_grid(document: Document, overrides: Sequence[str] = ()) -> Grid:
     document = document.overridden(_as_spelled(override, document) for override in overrides)
     if stray := next((key for key in document.data if key in PARAMETERS), None):
         raise document.error((stray,), f"belongs under grid, as grid.{stray}.")
@@ -123,7 +127,7 @@ def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
     search = spec.search
     with document.locating():
         blocks = read_blocks({} if spec.grid is None else spec.grid, sampled=bool(search.trials))
-    return Grid(document, spec, blocks)
+    return Grid(document, spec, blocks, tuple(overrides))
 
 
 def _as_spelled(override: str, document: Document) -> str:

@@ -41,6 +41,7 @@ class Setting:
     inert: frozenset[str]  # keys that have none
     replicates: tuple[Replicate, ...]
     keys: tuple[str, ...]  # one for each replicate
+    block: int = 0  # the mapping of the grid that it comes from
 
     def parameters(self) -> dict[str, Any]:
         """Every hyperparameter that has an effect, except the seeds."""

@@ -13,14 +13,20 @@ from sweeps.planning.settings import Basis, Replicate, Setting, digest, identify
 
 
 class Space:
-    """A union of blocks, each the product of its axes, repeated over seeds and folds."""
+    """A union of blocks, each the product of its axes, repeated over seeds and folds.
 
-    def __init__(self, blocks: Sequence[Block], basis: Basis) -> None:
+    `shuffle_seed` is for blocks that give none; None follows each run's `seed`.
+    """
+
+    def __init__(
+        self, blocks: Sequence[Block], basis: Basis, shuffle_seed: int | None = None
+    ) -> None:
         self.basis = basis
         self._classes = basis.task == "classification"
         self._prefix = f"{basis.numerics}|{basis.fingerprint}|{basis.weights}"
         named = {name for block in blocks for name in block.axes}
         defaults = DEFAULTS | {"output": "softmax" if self._classes else "linear", "loss": None}
+        defaults["shuffle_seed"] = shuffle_seed
         # Every block gets every key, so a key that a setting lacks is one with no effect.
         filled = [
             {
@@ -66,7 +72,7 @@ class Space:
     def setting(self, block: int, point: Mapping[str, Any]) -> Setting:
         """The setting at a point of a block, with that block's seeds."""
         identity, values, inert = self._resolve(point)
-        return self._keyed(identity, values, inert, self._replicates(block, inert))
+        return self._keyed(block, identity, values, inert, self._replicates(block, inert))
 
     def varied(
         self,
@@ -76,7 +82,7 @@ class Space:
     ) -> Setting:
         """A setting with other values or replicates."""
         repeats = setting.replicates if replicates is None else tuple(replicates)
-        return self._keyed(*self._resolve({**setting.values, **changes}), repeats)
+        return self._keyed(setting.block, *self._resolve({**setting.values, **changes}), repeats)
 
     def _resolve(self, point: Mapping[str, Any]) -> tuple[str, dict[str, Any], frozenset[str]]:
         point = dict(point)
@@ -94,16 +100,16 @@ class Space:
         return identify((name, effective[name]) for name in named), values, inert
 
     def _list_replicates(self, block: int, inert: frozenset[str]) -> tuple[Replicate, ...]:
-        axes = [
-            [(name, value) for value in values]
-            for name, values in self._seeds[block].items()
-            if name not in inert
-        ]
-        folds = range(self.basis.folds)
-        return tuple(Replicate(seeds, fold) for seeds in product(*axes) for fold in folds)
+        pairs = (
+            zip(SEEDS, (seed, seed if order is None else order), strict=True)
+            for seed, order in product(*self._seeds[block].values())
+        )
+        distinct = dict.fromkeys(tuple(s for s in pair if s[0] not in inert) for pair in pairs)
+        return tuple(Replicate(s, fold) for s in distinct for fold in range(self.basis.folds))
 
     def _keyed(
         self,
+        block: int,
         identity: str,
         values: dict[str, Any],
         inert: frozenset[str],
@@ -111,7 +117,7 @@ class Space:
     ) -> Setting:
         stem = f"{self._prefix}|{identity}|"
         keys = tuple([digest(stem + _spelled(replicate)) for replicate in replicates])
-        return Setting(identity, values, inert, replicates, keys)
+        return Setting(identity, values, inert, replicates, keys, block)
 
 
 @cache
@@ -121,4 +127,5 @@ def _shared(*names: str) -> frozenset[str]:
 
 @cache
 def _spelled(replicate: Replicate) -> str:
-    return f"{identify(replicate.seeds)}|{replicate.fold}"
+    seeds = " ".join(f"{name}={seed}" for name, seed in replicate.seeds if seed)
+    return f"{seeds}|{replicate.fold}"

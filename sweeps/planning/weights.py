@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdbase.errors import InputError
-from gdbase.wording import Key
-from gdbase.yamlfile.document import nearest
+from gdbase.wording import Key, nearest
 from gdengine import Layer
 from sweeps.model.files import read_layers
 

@@ -9,7 +9,7 @@ from gdbase.errors import InputError
 from sweeps.planning.settings import digest
 from sweeps.results.outcome import Registration
 from sweeps.results.winner import ModelRun
-from sweeps.running.choice import load_model
+from sweeps.running.damage import load_model
 from sweeps.running.records import common_tags
 from sweeps.running.sweep import Sweep
 from sweeps.table.dataset import Rows

@@ -1,15 +1,16 @@
 """From a sweep's stored runs to its order of settings and its model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gdbase.wording import counted
-from sweeps.model.files import WEIGHTS_PATH
 from sweeps.model.model import Model
 from sweeps.planning.settings import Setting
 from sweeps.results.ranking import Entry, rank
 from sweeps.results.winner import ModelRun, best_run, finished_ids, refit_of
+from sweeps.running.damage import load_model, rescore
 from sweeps.running.sweep import Plan
+from sweeps.table.dataset import Dataset
 from sweeps.tracking.store import Store, Stored
 
 
@@ -42,5 +43,24 @@ def choose(plan: Plan, store: Store, stored: Mapping[str, Stored], searched: lis
     return Choice(plan, searched, ranked, refit, model, gaps)
 
 
-def load_model(store: Store, run_id: str) -> Model:
-    return Model.from_bytes(store.read_file(run_id, WEIGHTS_PATH))
+def loader(choice: Choice, store: Store, dataset: Dataset | None) -> Callable[[str], Model]:
+    """Return what loads the model of a run of this sweep, once it has proved whole."""
+
+    def load(run_id: str) -> Model:
+        model = load_model(store, run_id)
+        if not model.checked and dataset:
+            if choice.refit and choice.model == (run_id, None):
+                rescore(store, model, choice.refit, 0, dataset)
+            elif place := _place_of(run_id, choice.ranked):
+                rescore(store, model, *place, dataset)
+        return model
+
+    return load
+
+
+def _place_of(run_id: str, entries: list[Entry]) -> tuple[Setting, int] | None:
+    for entry in entries:
+        for index, run in enumerate(entry.runs):
+            if run and run.run_id == run_id:
+                return entry.setting, index
+    return None

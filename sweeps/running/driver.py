@@ -10,22 +10,24 @@ from functools import partial
 from pathlib import Path
 
 from gdbase.clock import now_ms
-from gdbase.errors import InputError
+from gdbase.errors import InputError, ServiceError
 from gdbase.wording import counted
 from sweeps.execution.placement import Placement
 from sweeps.execution.ray.addresses import host_and_port
 from sweeps.grid.spec import read_grid
 from sweeps.results.outcome import Outcome
 from sweeps.results.ranking import score
-from sweeps.running.choice import choose, load_model
+from sweeps.running.choice import choose, loader
+from sweeps.running.damage import DamagedRunError, discard, noticed
 from sweeps.running.ending import describe_outcome
-from sweeps.running.findings import gather
-from sweeps.running.summary import summaries, summary_run
-from sweeps.running.sweep import open_sweep, store_of
+from sweeps.running.findings import Findings, gather
+from sweeps.running.recall import recorded_search
+from sweeps.running.summary import current_summary, summary_run
+from sweeps.running.sweep import Sweep, open_sweep, store_of
 from sweeps.running.training import Dispatcher, Progress
 from sweeps.search.rounds import Round
 from sweeps.tracking.spool import replay
-from sweeps.tracking.store import DATA_TAG
+from sweeps.tracking.store import Store
 
 log = logging.getLogger("sweeps")
 
@@ -69,33 +71,71 @@ def run(
         if replayed := replay(store):
             on_note(f"Stored {counted(replayed, 'run')} that an earlier sweep had left on disk.")
         stored = sweep.stored(store)
-        dispatcher = Dispatcher(sweep, store, stored, placement, on_progress, on_warning)
-        with dispatcher:
-            searched = sweep.explore(stored, partial(dispatcher.train, deadline=deadline))
-            dispatcher.flush()
-            if dispatcher.trained:  # only now do those runs have ids
-                searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
-            choice = choose(sweep, store, stored, searched)
-            if choice.refit and choice.refit.keys[0] not in stored:
-                dispatcher.train(Round([choice.refit]))
-                dispatcher.flush()
-                choice = choose(sweep, store, stored, searched)
-        findings = gather(choice, store, partial(load_model, store), sweep.dataset)
-        this_data = {DATA_TAG: sweep.space.basis.fingerprint}
-        killed = choice.model and not summaries(sweep.grid, store, **this_data)
-        if dispatcher.trained or replayed or killed:
-            store.write([summary_run(findings, store, list(overrides), start_ms)])
-        registration = None
-        if register and dispatcher.failures:
-            on_warning("Nothing was registered, because a run that failed might have won.")
-        elif register and choice.model:
+        with Dispatcher(sweep, store, stored, placement, on_progress, on_warning) as dispatcher:
+            findings = _repairing(sweep, store, dispatcher, deadline, start_ms, on_warning)
+        trained, failures, registration = dispatcher.trained, dispatcher.failures, None
+        if register and (failures or any(entry.missing for entry in findings.choice.searched)):
+            on_warning("Nothing was registered, because the sweep is unfinished. Run it again.")
+        elif register and findings.choice.model:
             from sweeps.running import champion
 
-            registration = champion.register(sweep, store, choice.model, register)
-        trained, failures = dispatcher.trained, dispatcher.failures
+            registration = champion.register(sweep, store, findings.choice.model, register)
+        rows = sweep.dataset.rows
         return describe_outcome(
-            findings, store, sweep.dataset.rows, trained, failures, registration
+            findings, store, rows, trained, failures, registration, writing=True
         )
+
+
+def _repairing(
+    sweep: Sweep,
+    store: Store,
+    dispatcher: Dispatcher,
+    deadline: float | None,
+    start_ms: int,
+    warn: Callable[[str], None],
+) -> Findings:
+    """Finish the sweep, training again each run in which damage is found."""
+    damaged = noticed() & {run.run_id for run in dispatcher.stored.values()}
+    while True:
+        if damaged:
+            warn(f"Damaged, and so made again: run {', '.join(sorted(damaged))}.")
+            discard(store, damaged)
+            dispatcher.forget(damaged)
+        try:
+            return _finish(sweep, store, dispatcher, deadline, start_ms)
+        except DamagedRunError as error:
+            if error.run_id in damaged or dispatcher.made(error.run_id):
+                raise ServiceError(
+                    f"{store.uri} doesn't give back the files of run {error.run_id} as they were "
+                    "written. Check its disk or artifact store."
+                ) from None
+            damaged = {error.run_id}
+
+
+def _finish(
+    sweep: Sweep, store: Store, dispatcher: Dispatcher, deadline: float | None, start_ms: int
+) -> Findings:
+    stored = dispatcher.stored
+    searched = recorded_search(sweep, store, stored) or sweep.explore(
+        stored, partial(dispatcher.train, deadline=deadline)
+    )
+    dispatcher.flush()
+    if dispatcher.trained:  # only now do those runs have ids
+        searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
+    choice = choose(sweep, store, stored, searched)
+    if choice.refit and choice.refit.keys[0] not in stored:
+        dispatcher.train(Round([choice.refit]))
+        dispatcher.flush()
+        choice = choose(sweep, store, stored, searched)
+    dispatcher.close()
+    current = None if dispatcher.trained else current_summary(choice, store)
+    load = loader(choice, store, sweep.dataset)
+    if choice.model:
+        load(choice.model.run_id)
+    findings = gather(choice, store, load, sweep.dataset, current.state if current else {})
+    if dispatcher.trained or (choice.model and not current):
+        store.write([summary_run(findings, store, start_ms)])
+    return findings
 
 
 def choose_placement(address: str | None, workers: int | None, ray: bool) -> Placement:

@@ -17,8 +17,11 @@ def describe_outcome(
     trained: Set[str] = frozenset(),
     failures: Sequence[Failure] = (),
     registered: Registration | None = None,
+    *,
+    writing: bool = False,
 ) -> Outcome:
-    choice, board, _ = findings
+    """Only a command that is `writing` to the store saves the view that its link opens."""
+    choice, board = findings.choice, findings.board
     entries, winner, metric = choice.searched, choice.ranked[0], board.metric
     best, link, fingerprint = None, "", choice.plan.space.basis.fingerprint
     if choice.model and winner.score is not None:
@@ -26,7 +29,7 @@ def describe_outcome(
         best = Best(choice.model.run_id, winner.setting.parameters(), winner.score, test_score)
     if store.experiment_id is not None:
         tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}
-        link = runs_link(store, tags, metric.name, not metric.higher_is_better)
+        link = runs_link(store, tags, metric.name, not metric.higher_is_better, save=writing)
     leaders = [run.run_id for entry in choice.ranked[:TOP] if (run := best_run(entry, metric))]
     planned = sum(len(entry.runs) for entry in entries)
     new = sum(key in trained for entry in entries for key in entry.setting.keys) if trained else 0

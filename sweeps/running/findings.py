@@ -1,7 +1,7 @@
 """Gather from the store what the leaderboard and the report show."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Findings(NamedTuple):
     choice: Choice
     board: Leaderboard
     evaluation: Evaluation | None  # of the winner
+    kept: dict[str, Any]  # for the summary run: what can't be found again without the table
 
 
 def gather(
@@ -30,14 +31,14 @@ def gather(
     store: Store,
     load: Callable[[str], Model],
     dataset: Dataset | None,
-    recorded: Mapping[str, float] = {},
+    recorded: Mapping[str, Any] = {},
 ) -> Findings:
-    """`dataset` is None if the table has changed since; the test scores are then `recorded`."""
+    """`dataset` is None if the table has changed since. `recorded` is an earlier `kept`."""
     plan, winner = choice.plan, choice.ranked[0]
     metric, basis, method = plan.metric, plan.space.basis, plan.grid.spec.search.method
     curves = store.curves(finished_ids(winner)[:TOP_RUNS], "val_loss" if basis.held_out else "loss")
     notes = [*choice.gaps, *advise(choice.ranked, plan.space, metric, [*curves.values()])]
-    evaluation, test_scores = None, dict(recorded)
+    evaluation, test_scores = None, recorded.get("test_scores", {})
     if dataset and choice.model:
         evaluation = evaluate(dataset, choice.model, winner, metric, load)
         if dataset.test_rows:
@@ -60,13 +61,13 @@ def gather(
         notes=notes,
         test_scores=test_scores,
     )
-    return Findings(choice, board, evaluation)
+    return Findings(choice, board, evaluation, {"test_scores": test_scores})
 
 
 def report_of(findings: Findings, store: Store) -> str:
     from sweeps.report.page import render
 
-    choice, board, evaluation = findings
+    choice, board, evaluation = findings.choice, findings.board, findings.evaluation
     ids = [run_id for entry in choice.ranked[:TOP] for run_id in finished_ids(entry)[:TOP_RUNS]]
     names = ["loss", "val_loss"] if choice.plan.space.basis.held_out else ["loss"]
     return render(board, {name: store.curves(ids, name) for name in names}, evaluation)

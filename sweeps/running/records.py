@@ -36,7 +36,9 @@ class Describer:
         values = self._last[1] | dict(seeds)
         params = self._last[2] | {name: str(seed) for name, seed in seeds}
         params["fold"] = "all" if fold is None else str(fold)
-        name = label({name: values[name] for name in self._swept if name in values})
+        # A seed that draws no weights still draws the row orders.
+        shown = ("shuffle_seed" if n == "seed" and n not in values else n for n in self._swept)
+        name = label({name: values[name] for name in shown if name in values})
         if self._folds > 1:
             name += " refit" if fold is None else f" fold={fold}"
         # MLflow's comparison page plots whichever metric was logged first.

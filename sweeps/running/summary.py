@@ -1,52 +1,88 @@
-"""The summary run: written after a sweep, and read to find it again once the data has changed."""
+"""The summary run: written after a sweep, and read to find that sweep again."""
 
 import io
 import json
 import platform
 import uuid
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import asdict
-from functools import partial
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 from gdbase.clock import now_ms
 from gdbase.credentials import redact
 from gdbase.errors import InputError
-from sweeps.grid.spec import Grid
+from gdbase.yamlfile.document import from_text
+from sweeps.grid.spec import Grid, GridSpec, check_grid
 from sweeps.planning.settings import Basis, show
-from sweeps.planning.space import Space
 from sweeps.report.tabulation import write_csv
-from sweeps.results.ranking import choose_metric
-from sweeps.running.choice import Choice, choose, load_model
-from sweeps.running.findings import Findings, gather, report_of
+from sweeps.running.choice import Choice
+from sweeps.running.damage import noticing
+from sweeps.running.findings import Findings, report_of
 from sweeps.running.records import common_tags
-from sweeps.running.sweep import Plan, Sweep
-from sweeps.tracking.store import FORMAT_VERSION, KIND_TAG, Run, Store, Stored
+from sweeps.search.methods import METHODS
+from sweeps.tracking.store import FORMAT_VERSION, KIND_TAG, Run, Store
 
 GRID_TAG = "sweep.grid"  # the grid file's name
 WINNER_TAG = "sweep.winner"  # the id of the run that holds the winner's model
 PACKAGES = ("gdsweep", "duckdb", "mlflow", "numba", "numpy", "ray")
 
 
-def summaries(grid: Grid, store: Store, **tags: str) -> list[Stored]:
+class Summary(NamedTuple):
+    run_id: str
+    spec: GridSpec  # as that sweep was given it, with its overrides
+    basis: Basis
+    state: dict[str, Any]  # all of sweep.json
+
+    def is_of(self, grid: Grid) -> bool:
+        """Whether that sweep asked for the same runs and ranking, wherever they went."""
+        then, now = (spec.model_dump(exclude={"tracking"}) for spec in (self.spec, grid.spec))
+        return then == now
+
+
+def summaries(grid: Grid, store: Store, **tags: str) -> Iterator[Summary]:
     """The summary runs of this grid file, newest first."""
     tags |= {KIND_TAG: "summary", GRID_TAG: grid.document.path.name}
-    return [*reversed(store.find(tags, []).values())]
+    given = redact(grid.document.text), [*map(redact, grid.overrides)]
+    for run in reversed(store.find(tags, []).values()):
+        with noticing(run.run_id, ValueError):
+            state = json.loads(store.read_file(run.run_id, "sweep.json"))
+            text = store.read_file(run.run_id, "grid.yaml").decode()
+        spec = grid.spec
+        if (text, state["overrides"]) != given:
+            try:
+                spec = check_grid(from_text(grid.document.path, text), state["overrides"]).spec
+            except InputError:
+                continue  # a grid that can't be given today isn't today's
+        yield Summary(run.run_id, spec, Basis(**state["basis"]), state)
 
 
-def summary_run(findings: Findings, store: Store, overrides: list[str], start_ms: int) -> Run:
-    choice, board, _ = findings
+def current_summary(choice: Choice, store: Store) -> Summary | None:
+    """The grid's newest summary, if it is whole and still tells this sweep's result."""
+    plan = choice.plan
+    newest = next((s for s in summaries(plan.grid, store) if s.is_of(plan.grid)), None)
+    if not (newest and choice.model and newest.state["winner"] == choice.model.run_id):
+        return None
+    with noticing(newest.run_id):
+        for name in ("leaderboard.csv", "report.html"):
+            store.read_file(newest.run_id, name)
+    return newest
+
+
+def summary_run(findings: Findings, store: Store, start_ms: int) -> Run:
+    choice, board = findings.choice, findings.board
     sweep, winner = choice.plan, choice.model.run_id if choice.model else None
     state = {
         "format": int(FORMAT_VERSION),
         "basis": asdict(sweep.space.basis),
         "target": sweep.grid.spec.data.target,
-        "overrides": [redact(override) for override in overrides],
+        "overrides": [redact(override) for override in sweep.grid.overrides],
         "winner": winner,
-        "test_scores": board.test_scores,
+        **findings.kept,
         "versions": {"python": platform.python_version()} | {p: version(p) for p in PACKAGES},
     }
+    if METHODS[board.method].slow:
+        state["settings"] = [(e.setting.block, e.setting.values) for e in choice.searched]
     leaderboard = io.StringIO()
     write_csv(board, leaderboard)
     files = {
@@ -72,47 +108,3 @@ def summary_run(findings: Findings, store: Store, overrides: list[str], start_ms
         start_ms=start_ms,
         end_ms=now_ms(),
     )
-
-
-def last_sweep(grid: Grid, store: Store) -> dict[str, Any] | None:
-    """The `sweep.json` of the grid file's newest summary for its target.
-
-    A sweep for another target never stands in: its model would answer another question.
-    """
-    states = (
-        json.loads(store.read_file(run.run_id, "sweep.json")) for run in summaries(grid, store)
-    )
-    return next((state for state in states if state["target"] == [*grid.spec.data.target]), None)
-
-
-def read_findings(sweep: Sweep, store: Store, warn: Callable[[str], None]) -> Findings:
-    """Find the grid's runs on its data or, if there are none, those of its last sweep."""
-    choice, recorded = _choice(sweep, store), {}
-    if choice is None and (state := last_sweep(sweep.grid, store)):
-        then, now = Basis(**state["basis"]), sweep.space.basis
-        if (then.targets, then.task) == (now.targets, now.task):
-            name = sweep.metric.name
-            metric = choose_metric(name if name in then.baseline else None, then)
-            choice = _choice(Plan(sweep.grid, Space(sweep.grid.blocks, then), metric), store)
-        if choice:
-            if choice.model and choice.model.run_id == state["winner"]:
-                recorded = state["test_scores"]
-            same = then.fingerprint == now.fingerprint
-            changed = "initial weights or engine have" if same else "data has"
-            warn(f"The {changed} changed since the last sweep, whose results these are.")
-    if choice is None:
-        raise InputError(
-            f"{sweep.grid.document.path}: {store.uri} has no runs of this grid. Train them with "
-            "`sweep run`, or give the --tracking-uri and --set that you trained with."
-        )
-    current = choice.plan.space.basis.fingerprint == sweep.dataset.fingerprint
-    dataset = sweep.dataset if current else None
-    return gather(choice, store, partial(load_model, store), dataset, recorded)
-
-
-def _choice(plan: Plan, store: Store) -> Choice | None:
-    stored = plan.stored(store)
-    searched = plan.explore(stored)
-    if any(run is not None for entry in searched for run in entry.runs):
-        return choose(plan, store, stored, searched)
-    return None

@@ -43,7 +43,7 @@ class Dispatcher(ExitStack):
         warn: Callable[[str], None],
     ) -> None:
         super().__init__()
-        self._sweep, self._store, self._stored, self._placement = sweep, store, stored, placement
+        self._sweep, self._store, self.stored, self._placement = sweep, store, stored, placement
         self._on_progress, self._warn = on_progress, warn
         self._services: tuple[Executor, Recorder, Describer] | None = None
         self._rounds = 0
@@ -57,7 +57,7 @@ class Dispatcher(ExitStack):
             key: (setting, index)
             for setting in round_.settings
             for index, key in enumerate(setting.keys)
-            if key not in self._stored
+            if key not in self.stored
         }
         if not missing or (deadline is not None and time.monotonic() >= deadline):
             return
@@ -89,14 +89,28 @@ class Dispatcher(ExitStack):
         if self._services is not None:
             recorder = self._services[1]
             recorder.flush()
-            if lost := self.trained - recorder.ids.keys():
+            waiting = {key for key in self.trained if not self.stored[key].run_id}
+            if lost := waiting - recorder.ids.keys():
                 raise ServiceError(
                     f"{counted(len(lost), 'run')} that waited in the cache for the store are gone. "
                     "Run the sweep again to train them."
                 )
-            for key in self.trained:
-                _, outcome, metrics = self._stored[key]
-                self._stored[key] = Stored(recorder.ids[key], outcome, metrics)
+            for key in waiting:
+                _, outcome, metrics = self.stored[key]
+                self.stored[key] = Stored(recorder.ids[key], outcome, metrics)
+
+    def made(self, run_id: str) -> bool:
+        return any(self.stored[key].run_id == run_id for key in self.trained)
+
+    def forget(self, run_ids: set[str]) -> None:
+        """Take discarded runs out of `stored`, so that they train again."""
+        for key in [key for key, run in self.stored.items() if run.run_id in run_ids]:
+            del self.stored[key]
+
+    def close(self) -> None:
+        """Stop Ray and the recorder. They start again if more is missing."""
+        self._services = None
+        super().close()
 
     def _start(self, trials: list[Trial]) -> tuple[Executor, Recorder, Describer]:
         sweep, placement = self._sweep, self._placement
@@ -121,12 +135,12 @@ class Dispatcher(ExitStack):
     def _keep(self, trained: Trained) -> None:
         name = self._sweep.metric.name
         metrics = {name: trained.metrics[name]} if name in trained.metrics else {}
-        self._stored[trained.key] = Stored("", trained.outcome, metrics)
+        self.stored[trained.key] = Stored("", trained.outcome, metrics)
         self.trained.add(trained.key)
 
     def _note_best(self, setting: Setting) -> None:
         metric = self._sweep.metric
-        entry = score(setting, self._stored, metric)
+        entry = score(setting, self.stored, metric)
         if entry.complete and entry.score is not None and metric.cost(entry.score) < self._best[0]:
             text = f"{metric.name} {entry.score:.5g} {setting.label(self._sweep.axes)}"
             self._best = metric.cost(entry.score), text

@@ -19,6 +19,7 @@ class Method(NamedTuple):
     varies: tuple[str, ...] = ()  # keys that it changes by itself
     like: str | None = None  # a method of about the same cost that is quicker to plan
     most_trials: int = MAX_RUNS
+    slow: bool = False  # to replay, so that its summary run keeps the settings that it chose
     needs: str | None = None  # an optional package
 
 
@@ -27,7 +28,7 @@ METHODS = {
     "random": Method(sampling.search, "required"),
     "halving": Method(halving.search, "optional", varies=("epochs",)),
     "tpe": Method(
-        tpe.search, "required", like="random", most_trials=tpe.MAX_TRIALS, needs="optuna"
+        tpe.search, "required", like="random", most_trials=tpe.MAX_TRIALS, slow=True, needs="optuna"
     ),
 }
 

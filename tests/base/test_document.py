@@ -5,7 +5,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from gdbase.duration import seconds
 from gdbase.errors import InputError
-from gdbase.yamlfile.document import nearest
+from gdbase.wording import nearest
 
 
 class Strict(BaseModel):
