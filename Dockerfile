@@ -1,5 +1,5 @@
 # One image for the MLflow server, Ray's nodes and the scheduler. See docs/deployment.md.
-FROM python:3.11-slim-trixie
+FROM python:3.14-slim-trixie
 
 # Into the system's Python: KubeRay may start a login shell, which forgets a changed PATH.
 COPY . /usr/src/gdsweep

@@ -32,7 +32,7 @@ x-get: &get >-
 
 services:
   postgres:
-    image: postgres:17
+    image: postgres:18
     restart: unless-stopped
     shm_size: 256mb
     environment:
@@ -40,7 +40,7 @@ services:
       POSTGRES_USER: sweep
       POSTGRES_PASSWORD: &postgres-password ${POSTGRES_PASSWORD:?set it in .env, as .env.example shows}
     volumes:
-      - database:/var/lib/postgresql/data
+      - database:/var/lib/postgresql
     healthcheck:
       <<: *check
       # Over TCP: while the image makes the database, a temporary server answers on the socket.

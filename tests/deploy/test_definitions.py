@@ -95,6 +95,11 @@ def test_the_images_user_is_not_root_and_owns_its_home_and_volumes(defaults):
     }
 
 
+def test_the_image_has_the_projects_python():
+    [[image]] = instructions("FROM")
+    assert image.startswith(f"python:{(ROOT / '.python-version').read_text().strip()}-")
+
+
 def test_the_build_gets_what_it_needs_and_nothing_private():
     lines = (ROOT / ".dockerignore").read_text().splitlines()
     assert lines[1] == "*"
