@@ -100,8 +100,6 @@ def _check_store(uri: str) -> None:
 
 def _connect(address: str) -> JobSubmissionClient:
     reach(address)
-    for handler in logging.getLogger("ray").handlers:  # the client's loggers set their own levels
-        handler.setLevel(logging.CRITICAL)
     with _explained(address):
         try:
             client, theirs = jobs_client(address, _ANSWER_SECONDS)
@@ -122,6 +120,8 @@ def _connect(address: str) -> JobSubmissionClient:
 
 @contextmanager
 def _explained(address: str) -> Iterator[None]:
+    """Say in our words what went wrong, and keep Ray's client from logging meanwhile."""
+    logging.disable()  # its loggers set their own levels
     try:
         yield
     except AuthenticationError:
@@ -133,6 +133,8 @@ def _explained(address: str) -> Iterator[None]:
             f"Ray at {address} didn't take the job ({status[0] if status else type(error).__name__}"
             "). See dashboard.log on its head."
         ) from None
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _bundle(

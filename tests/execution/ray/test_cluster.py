@@ -1,6 +1,7 @@
 """Whole commands on a real cluster of several nodes, from a node and through the Jobs API."""
 
 import json
+import logging
 import os
 import signal
 
@@ -230,7 +231,7 @@ def test_a_machine_with_no_node_is_pointed_to_the_jobs_api(cluster, tmp_path):
     assert "http://HOST:8265" in refusal(tmp_path, cluster.address, 1, environment)
 
 
-def test_a_job_refuses_data_past_rays_limit(tmp_path, monkeypatch, cluster):
+def test_a_job_refuses_data_past_rays_limit(tmp_path, monkeypatch, cluster, caplog):
     for name, value in cluster.client_environment.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(submission, "MAX_UPLOAD_BYTES", 2 * 2**20)
@@ -238,6 +239,8 @@ def test_a_job_refuses_data_past_rays_limit(tmp_path, monkeypatch, cluster):
     job = cluster.jobs_address, write_grid(tmp_path, {}), {"data.path": table}, []
     with pytest.raises(InputError, match=r"big\.csv is too large"):
         submission.submit(*job, tracking_uri="http://127.0.0.1:9", detach=True)
+    logging.getLogger("jobs").error("logging is as it was")
+    assert caplog.messages == ["logging is as it was"]
 
 
 def test_a_job_refuses_a_store_that_is_a_file(cluster, tmp_path):
