@@ -36,8 +36,9 @@ def run_attempt(
 ) -> Attempt:
     """Run a grid until it ends, times out or `stop` is set. No process of it is left on return."""
     try:
-        log.parent.mkdir(parents=True, exist_ok=True)
-        with log.open("wb") as errors, tempfile.TemporaryFile() as output:
+        for folder in (log.parent.parent, log.parent):  # but no project that has been moved away
+            folder.mkdir(exist_ok=True)
+        with log.open("ab") as errors, tempfile.TemporaryFile() as output:
             with subprocess.Popen(
                 [*_GUARD, *sweep, *_arguments(job, grid)],
                 cwd=job.folder,

@@ -128,9 +128,11 @@ class Ledger:
 
     def save(self, firing: Firing) -> Firing:
         """Store a firing in place of its earlier state, and return it with its id."""
+        # If the history was replaced while this firing ran, its id may now be another's.
         stored = self._database.execute(
-            "REPLACE INTO firings "
-            "VALUES (:id, :job, :due, :cause, :status, :started, :ended, :note)",
+            "REPLACE INTO firings VALUES ("
+            "(SELECT id FROM firings WHERE (id, job, due, cause) = (:id, :job, :due, :cause)), "
+            ":job, :due, :cause, :status, :started, :ended, :note)",
             firing.as_json(),
         )
         number = stored.lastrowid

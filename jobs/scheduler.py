@@ -77,7 +77,7 @@ class Scheduler:
                 sweep = self._run_grid(job, firing, grid, lock)
             firing = replace(firing, sweeps=(*firing.sweeps, sweep))
             if len(firing.sweeps) < len(job.grids):
-                self._save(firing)
+                firing = self._save(firing)
         worst = max((sweep.status for sweep in firing.sweeps), key=list(Status).index)
         return self._save(replace(firing, status=worst, ended=job.schedule.local(self._clock())))
 
