@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gdengine import Config, Layer, Network, State, packing, predict, train
+from gdengine.kernels import target
 from tests.engine.cases import table
 
 X, Y, VALIDATION = table()
@@ -113,7 +114,14 @@ def test_runs_that_differ_in_rates_seeds_or_stopping_share_a_pack():
     other = replace(config, **rates, seed=1, init="he", epochs=1, patience=1, tolerance=1.0)
     assert packing.pack_key(other) == packing.pack_key(config)
     assert packing.pack_key(replace(config, batch_size=8)) != packing.pack_key(config)
-    wide = replace(config, hidden=(512,))
-    assert packing.pack_size(wide, 10, 1) == 1 < packing.pack_size(config, 10, 1)
-    assert packing.pack_bytes(wide, 10, 1) > packing.pack_bytes(config, 10, 1)
-    assert packing.epoch_seconds(wide, 10, 1, 99, 9) > packing.epoch_seconds(config, 10, 1, 99, 9)
+
+
+@pytest.mark.parametrize("features", ["", "+avx2", "+avx512f"])
+def test_a_wider_network_costs_more_a_run_at_any_vector_width(features, monkeypatch):
+    monkeypatch.setattr(target, "host", lambda: target.Target.of("x86_64", "", features))
+    narrow, wide = Config(optimizer="momentum"), Config(optimizer="momentum", hidden=(512,))
+    runs = packing.pack_size(narrow, 10, 1)
+    assert packing.pack_size(wide, 10, 1) == 1 < runs
+    assert packing.pack_bytes(wide, 10, 1) > packing.pack_bytes(narrow, 10, 1) / runs
+    seconds = [packing.epoch_seconds(config, 10, 1, 99, 9) for config in (wide, narrow)]
+    assert seconds[0] > seconds[1] / runs
