@@ -18,17 +18,18 @@ from gdengine import initializers, packing
 from gdengine.architecture import layer_views, weight_count
 from gdengine.config import Config
 from gdengine.examples import Examples
+from gdengine.kernels import layouts
 from gdengine.kernels.records import CONVERGED, DIVERGED, RUN, RUNNING, STOPPED_EARLY
 from gdengine.kernels.workspace import Trainer
 from gdengine.network import Network, unflatten
-from gdengine.result import Outcome, Result
+from gdengine.result import Ending, Result
 from gdengine.state import State
 
 CURRENT, KEPT = 0, 1  # slots of a training's parameters
 OUTCOMES = {
-    CONVERGED: Outcome.CONVERGED,
-    STOPPED_EARLY: Outcome.STOPPED_EARLY,
-    DIVERGED: Outcome.DIVERGED,
+    CONVERGED: Ending.CONVERGED,
+    STOPPED_EARLY: Ending.STOPPED_EARLY,
+    DIVERGED: Ending.DIVERGED,
 }
 # A pack's share of a round: long beside the cost of filling it, short beside a training.
 ROUND_SECONDS = 0.01
@@ -161,9 +162,9 @@ class Cohort:
     def _trainer(self, runs: int) -> Trainer:
         """Return a workspace, pointed at the data, for a pack out of that many trainings."""
         config, examples = self.config, self.examples
-        blueprint = packing.blueprint(config, self.widths, self.batch, runs)
-        if blueprint not in self._trainers:
-            self._trainers[blueprint] = trainer = Trainer(blueprint)
+        layout = layouts.choose(config, self.widths, self.batch, runs)
+        if layout not in self._trainers:
+            self._trainers[layout] = trainer = Trainer(layout)
             training_y, validation_y = examples.targets(config)
             trainer.set(
                 training_x=examples.training.x,
@@ -179,7 +180,7 @@ class Cohort:
             if config.shuffle and self.batch < examples.rows:
                 order = np.zeros(examples.rows, np.int64)
                 trainer.set(shuffled=order, shuffle_seed=config.shuffle_seed)
-        return self._trainers[blueprint]
+        return self._trainers[layout]
 
     def _snapshot(self, runs: list[tuple[int, int, Config]], with_state: bool) -> Snapshot:
         trainings = [training for training, _, _ in runs]
@@ -208,9 +209,9 @@ class Cohort:
         for row, ((training, place, config), layers, status, epoch, best, end) in enumerate(
             columns
         ):
-            unfinished = Outcome.PAUSED if epoch < config.epochs else Outcome.COMPLETED
+            unfinished = Ending.PAUSED if epoch < config.epochs else Ending.COMPLETED
             outcome = OUTCOMES.get(status, unfinished)
-            if (keep_state or outcome is Outcome.PAUSED) and training not in states:
+            if (keep_state or outcome is Ending.PAUSED) and training not in states:
                 saved = records[row, ...], self.curves[training, : epoch + 1], parameters[row]
                 states[training] = State(config, examples.sizes, *saved)
             network = Network(layers, config.activation, config.output)

@@ -7,6 +7,7 @@ derived from the fields of `Config`.
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from numbers import Real
 from operator import attrgetter
 from typing import Any
@@ -28,6 +29,7 @@ class Parameter:
     exclusive: tuple[float, ...] = ()  # the bounds that are not themselves allowed
     words: tuple[str | None, ...] = ()
     applies: Callable[[Config], bool] = lambda config: True
+    per_run: bool = False  # runs that differ in it can share a pack
 
     def parse(self, value: Any) -> Any:
         """Return `value` in its one canonical form, or raise ValueError saying what is allowed."""
@@ -98,13 +100,21 @@ def _declare(default: Any, *args: Any, **kwargs: Any) -> Any:
     return field(default=default, metadata={"parameter": Parameter(*args, **kwargs)})
 
 
+_per_run = partial(_declare, per_run=True)
+
+
+def default_loss(output: str, classes: bool = False) -> str:
+    """Return cross-entropy for probabilities of classes, which a softmax always gives, else mse."""
+    return "cross_entropy" if output == "softmax" or (classes and output == "sigmoid") else "mse"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Config:
     """The hyperparameters of one run. `train` checks them with `checked`."""
 
-    alpha: float = _declare(0.01, "Learning rate.", float, low=0, exclusive=(0,))
-    epochs: int = _declare(100, "Passes over the training rows.", int, low=0, high=MAX_EPOCHS)
-    seed: int = _declare(
+    alpha: float = _per_run(0.01, "Learning rate.", float, low=0, exclusive=(0,))
+    epochs: int = _per_run(100, "Passes over the training rows.", int, low=0, high=MAX_EPOCHS)
+    seed: int = _per_run(
         0,
         "Draws the initial weights.",
         int,
@@ -149,7 +159,7 @@ class Config:
     optimizer: str = _declare(
         "sgd", "The update rule, as PyTorch defines it.", words=("sgd", "momentum", "adam")
     )
-    momentum: float = _declare(
+    momentum: float = _per_run(
         0.9,
         "Share of the last step that the momentum optimizer keeps.",
         float,
@@ -158,21 +168,21 @@ class Config:
         exclusive=(1,),
         applies=lambda config: config.optimizer == "momentum",
     )
-    weight_decay: float = _declare(0.0, "L2 penalty on the weights and biases.", float, low=0)
-    decay: float = _declare(
+    weight_decay: float = _per_run(0.0, "L2 penalty on the weights and biases.", float, low=0)
+    decay: float = _per_run(
         1.0, "Multiplies alpha after each epoch.", float, low=0, high=1, exclusive=(0,)
     )
-    init: str = _declare(
+    init: str = _per_run(
         "xavier", "How initial weights are drawn.", words=("xavier", "he", "zeros", "gaussian")
     )
     bias: bool = _declare(True, "Give each unit a bias.", bool)
     class_weight: str | None = _declare(
         None, "Weigh rows so that each class counts equally.", words=("balanced", None)
     )
-    tolerance: float | None = _declare(
+    tolerance: float | None = _per_run(
         None, "Stop at the first epoch whose loss is at most this.", float, low=0, words=(None,)
     )
-    patience: int | None = _declare(
+    patience: int | None = _per_run(
         None,
         "Stop after this many epochs with no better val_loss, and keep the best weights.",
         int,
@@ -184,7 +194,7 @@ class Config:
 
     def __post_init__(self) -> None:
         if self.loss is None:
-            object.__setattr__(self, "loss", "cross_entropy" if self.output == "softmax" else "mse")
+            object.__setattr__(self, "loss", default_loss(self.output))
 
     def checked(self) -> Config:
         """Return an equal config with canonical values, or raise ValueError naming the field."""
@@ -209,6 +219,8 @@ class Config:
 PARAMETERS: dict[str, Parameter] = {f.name: f.metadata["parameter"] for f in fields(Config)}
 # What the snapshots of one training have in common.
 all_but_epochs = attrgetter(*(name for name in PARAMETERS if name != "epochs"))
+# What the runs of one pack have in common.
+pack_key = attrgetter(*(name for name, parameter in PARAMETERS.items() if not parameter.per_run))
 
 
 def check_all(configs: Iterable[Config]) -> list[Config]:
@@ -219,7 +231,7 @@ def check_all(configs: Iterable[Config]) -> list[Config]:
     if not all(isinstance(config, Config) for config in configs):
         raise ValueError("configs must all be gdengine.Config objects.")
     columns = zip(*map(attrgetter(*PARAMETERS), configs), strict=True)
-    if not all(map(Parameter.are_canonical, PARAMETERS.values(), columns, strict=True)):
+    if configs and not all(map(Parameter.are_canonical, PARAMETERS.values(), columns, strict=True)):
         return [config.checked() for config in configs]
     for config in configs:
         config._check_loss()

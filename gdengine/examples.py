@@ -11,7 +11,7 @@ from gdengine.config import Config
 MAX_ROWS = 2**32 - 1
 
 
-class Rows(NamedTuple):
+class Part(NamedTuple):
     x: NDArray[Any]  # (rows, inputs)
     y: NDArray[Any]  # (rows, outputs)
 
@@ -25,7 +25,7 @@ class Examples:
         self.training = _rows("", x, y, dtype)
         self.rows, self.inputs = self.training.x.shape
         self.outputs = self.training.y.shape[1]
-        self.validation = Rows(self.training.x[:0], self.training.y[:0])
+        self.validation = Part(self.training.x[:0], self.training.y[:0])
         if validation is not None:
             if not isinstance(validation, tuple | list) or len(validation) != 2:
                 raise ValueError("validation must be a pair of arrays, (x, y).")
@@ -73,7 +73,7 @@ def _rows(
     dtype: str,
     inputs: int | None = None,
     outputs: int | None = None,
-) -> Rows:
+) -> Part:
     x = arrays.table(f"{prefix}x", arrays.finite(f"{prefix}x", x, dtype), inputs)
     y = arrays.finite(f"{prefix}y", y, dtype)
     y = arrays.table(f"{prefix}y", y[:, None] if y.ndim == 1 else y, outputs)
@@ -81,7 +81,7 @@ def _rows(
         raise ValueError(f"{prefix}x has {len(x):,} rows, but {prefix}y has {len(y):,}.")
     if not 1 <= len(x) <= MAX_ROWS:
         raise ValueError(f"{prefix}x has {len(x):,} rows, but must have 1 to {MAX_ROWS:,}.")
-    return Rows(x, y)
+    return Part(x, y)
 
 
 def _are_classes(y: NDArray[Any]) -> bool:

@@ -12,7 +12,7 @@ from gdengine.architecture import Widths, layer_views, weight_count
 from gdengine.config import PARAMETERS
 
 if TYPE_CHECKING:
-    from gdengine.kernels.workspace import Predictor
+    from gdengine.kernels.workspace import PredictionWorkspace
 
 
 class Layer(NamedTuple):
@@ -41,7 +41,7 @@ def predict(networks: Sequence[Network], x: ArrayLike) -> NDArray[Any]:
     if not networks:
         raise ValueError("networks is empty. Give at least one.")
     first = networks[0]
-    widths = widths_of("layers", first.layers)
+    widths = check_layers("layers", first.layers)
     kind = _kind(first)
     if any(_kind(network) != kind for network in networks):
         raise ValueError("networks differ in shape, dtype or units. Predict with each kind apart.")
@@ -52,38 +52,34 @@ def predict(networks: Sequence[Network], x: ArrayLike) -> NDArray[Any]:
     return predictor(widths, first.activation, first.output, dtype).predict(flat, x, seconds)
 
 
-def predictor(widths: Widths, activation: str, output: str, dtype: str) -> Predictor:
+def predictor(widths: Widths, activation: str, output: str, dtype: str) -> PredictionWorkspace:
     """Return a workspace to predict in, compiling its kernels if need be."""
-    from gdengine.kernels import target
-    from gdengine.kernels.layouts import Blueprint
-    from gdengine.kernels.vector import Format
-    from gdengine.kernels.workspace import Predictor
+    from gdengine.kernels.workspace import PredictionWorkspace
 
     for name, word in (("activation", activation), ("output", output)):
         if word not in PARAMETERS[name].words:
             raise ValueError(f"{name} is {word!r}, but must be {PARAMETERS[name].allowed}.")
-    format = Format(target.host(), dtype, registers_per_vector=1, runs_in_lanes=False)
-    return Predictor(Blueprint(format, widths, activation, output))
+    return PredictionWorkspace(widths, activation, output, dtype)
 
 
-def widths_of(name: str, layers: Sequence[Layer]) -> Widths:
-    """Return the widths of the network that the layers make, or say why they make none."""
+def check_layers(name: str, layers: Sequence[Layer], dtype: str = "float64") -> Widths:
+    """Return the widths of the network that the layers make, or raise ValueError saying why none.
+
+    Every number must be finite in `dtype`. Messages call the layers `name`.
+    """
     widths: list[int] = []
     for index, (weight, bias) in enumerate(layers):
-        shape = np.shape(weight)
+        place = f"{name}[{index}]"
+        shape = arrays.finite(f"{place}.weight", weight, dtype).shape
         if len(shape) != 2 or 0 in shape:
-            raise ValueError(
-                f"{name}[{index}].weight has shape {shape}, but must be (outputs, inputs)."
-            )
+            raise ValueError(f"{place}.weight has shape {shape}, but must be (outputs, inputs).")
         if widths and shape[1] != widths[-1]:
             raise ValueError(
-                f"{name}[{index}].weight takes {shape[1]} inputs, but the layer before it has "
+                f"{place}.weight takes {shape[1]} inputs, but the layer before it has "
                 f"{widths[-1]} outputs. A weight has a row per output."
             )
-        if bias is not None and np.shape(bias) != shape[:1]:
-            raise ValueError(
-                f"{name}[{index}].bias has shape {np.shape(bias)}, but must be {shape[:1]}."
-            )
+        if bias is not None and arrays.finite(f"{place}.bias", bias, dtype).shape != shape[:1]:
+            raise ValueError(f"{place}.bias has shape {np.shape(bias)}, but must be {shape[:1]}.")
         widths[-1:] = shape[::-1]
     if not widths:
         raise ValueError(f"{name} is empty. A network has at least one layer.")

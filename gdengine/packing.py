@@ -1,15 +1,11 @@
-"""Which runs train together, in what layout, and at roughly what cost."""
+"""How many runs train together, and at roughly what cost."""
 
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gdengine.architecture import Widths, weight_count
 from gdengine.config import Config
-
-if TYPE_CHECKING:
-    from gdengine.kernels.layouts import Blueprint
 
 MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps beside the weights
 
@@ -33,27 +29,10 @@ ROOM_FOR_THIN = Room(64_000, 960_000)
 CYCLES_PER_SECOND = 3.3e9
 
 
-def pack_key(config: Config) -> Hashable:
-    """Return a value that is equal for configs that can share a pack."""
-    shuffled = config.shuffle and config.batch_size != "full"
-    return (
-        config.hidden,
-        config.activation if config.hidden else None,
-        config.output,
-        config.loss,
-        config.batch_size,
-        config.shuffle_seed if shuffled else None,
-        config.optimizer,
-        config.bias,
-        config.class_weight,
-        config.dtype,
-    )
-
-
 def pack_size(config: Config, inputs: int, outputs: int) -> int:
     """Return how many trainings fill a pack."""
     widths = (inputs, *config.hidden, outputs)
-    return max(1, _registers(widths, batch_rows(config, 2**62)) * _register_lanes(config.dtype))
+    return max(1, registers(widths, batch_rows(config, 2**62)) * _register_lanes(config.dtype))
 
 
 def pack_bytes(config: Config, inputs: int, outputs: int) -> int:
@@ -71,7 +50,7 @@ def epoch_seconds(
     """Return roughly how long one epoch of one full pack takes, with its losses."""
     widths = (inputs, *config.hidden, outputs)
     batch = batch_rows(config, rows)
-    vectors = _registers(widths, batch) or 1 / _register_lanes(config.dtype)
+    vectors = registers(widths, batch) or 1 / _register_lanes(config.dtype)
     weights = weight_count(widths)
     backward = 2 * weights - inputs * widths[1]
     update = weights * (10 if config.optimizer == "adam" else 2)
@@ -93,36 +72,7 @@ def batch_rows(config: Config, rows: int) -> int:
     return rows if isinstance(config.batch_size, str) else min(config.batch_size, rows)
 
 
-def blueprint(config: Config, widths: Widths, batch: int, runs: int) -> Blueprint:
-    """Choose the layout for `runs` trainings.
-
-    The network and the batch alone decide the order of every sum, and so the bits of a result.
-    The number of runs decides only how that arithmetic is spread over vectors.
-    """
-    from gdengine.kernels import target
-    from gdengine.kernels.layouts import Blueprint
-    from gdengine.kernels.vector import Format
-
-    registers = _registers(widths, batch)
-    lanes = _register_lanes(config.dtype)
-    used = registers if runs > 2 * lanes else 1
-    alone = runs <= max(1, lanes // 4) and batch > FEW_ROWS and bool(config.hidden)
-    return Blueprint(
-        Format(target.host(), config.dtype, used or 1, runs_in_lanes=registers > 0 and not alone),
-        widths,
-        activation=config.activation,
-        output=config.output,
-        loss=str(config.loss),
-        optimizer=config.optimizer,
-        moments=MOMENTS[config.optimizer],
-        bias=config.bias,
-        weighted=config.class_weight is not None,
-        batch=batch,
-        row_by_row=registers > 0,
-    )
-
-
-def _registers(widths: Widths, batch: int) -> int:
+def registers(widths: Widths, batch: int) -> int:
     """Return how many vector registers of runs make a pack, or 0 if a run trains alone."""
     size = weight_count(widths) * _register_bytes()
     thin = len(widths) == 2 and widths[1] <= 4

@@ -12,7 +12,7 @@ from gdengine.network import Layer, Network
 from gdengine.state import State
 
 
-class Outcome(StrEnum):
+class Ending(StrEnum):
     COMPLETED = "completed"  # it ran all its epochs
     CONVERGED = "converged"  # its loss reached `tolerance`
     STOPPED_EARLY = "stopped_early"  # its `patience` ran out
@@ -25,7 +25,7 @@ class Result:
     """One run. Its arrays are read-only, as snapshots of a training share them."""
 
     config: Config
-    outcome: Outcome
+    outcome: Ending
     loss: NDArray[np.float64] = field(repr=False)  # finite; index e is after e epochs
     val_loss: NDArray[np.float64] | None = field(repr=False)
     epochs_run: int

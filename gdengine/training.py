@@ -8,11 +8,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from gdengine import arrays, packing
+from gdengine import packing
 from gdengine.architecture import weight_count
-from gdengine.config import MAX_WEIGHTS, Config, all_but_epochs, check_all
+from gdengine.config import MAX_WEIGHTS, Config, all_but_epochs, check_all, pack_key
 from gdengine.examples import Examples
-from gdengine.network import Layer, flatten, predictor, widths_of
+from gdengine.network import Layer, check_layers, flatten, predictor
 from gdengine.result import Result
 from gdengine.state import State
 
@@ -72,7 +72,7 @@ def train(
         key = (all_but_epochs(config), state)
         if (training := trainings.get(key)) is None:
             trainings[key] = training = Training(config, state, [])
-            groups[packing.pack_key(config), state and state.epoch].append(training)
+            groups[pack_key(config), state and state.epoch].append(training)
         training.runs.append((place, config))
 
     cohorts = []
@@ -93,17 +93,18 @@ def train(
 
 def warm_up(configs: Iterable[Config], inputs: int, outputs: int) -> None:
     """Compile, or load from the cache, the kernels that train and predict with these configs."""
+    from gdengine.kernels import layouts
     from gdengine.kernels.workspace import Trainer
 
     groups: dict[Hashable, list[Config]] = defaultdict(list)
     for config in check_all(configs):
-        groups[packing.pack_key(config)].append(config)
+        groups[pack_key(config)].append(config)
     for config, *others in groups.values():
         _check_size(config, inputs, outputs)
         widths = (inputs, *config.hidden, outputs)
         batch = packing.batch_rows(config, rows=2**62)
         runs = len(set(map(all_but_epochs, [config, *others])))
-        Trainer(packing.blueprint(config, widths, batch, runs))
+        Trainer(layouts.choose(config, widths, batch, runs))
         predictor(widths, config.activation, config.output, config.dtype)
 
 
@@ -118,25 +119,16 @@ def _check_size(config: Config, inputs: int, outputs: int) -> None:
 
 def _given(layers: Sequence[Layer], config: Config, examples: Examples) -> NDArray[Any]:
     """Check `initial_weights` against a config, and return them flat."""
-    checked = [
-        Layer(
-            arrays.finite(f"initial_weights[{index}].weight", weight, config.dtype),
-            None
-            if bias is None
-            else arrays.finite(f"initial_weights[{index}].bias", bias, config.dtype),
-        )
-        for index, (weight, bias) in enumerate(layers)
-    ]
-    widths = widths_of("initial_weights", checked)
+    widths = check_layers("initial_weights", layers, config.dtype)
     wanted = (examples.inputs, *config.hidden, examples.outputs)
     if widths != wanted:
         raise ValueError(
             f"initial_weights make a network of widths {widths}, but the data and hidden make one "
             f"of {wanted}. A weight has a row per output."
         )
-    if not config.bias and any(layer.bias is not None for layer in checked):
+    if not config.bias and any(bias is not None for _, bias in layers):
         raise ValueError("initial_weights have biases, but bias is False. Leave them out.")
-    return flatten([checked], widths, config.dtype)[0]
+    return flatten([layers], widths, config.dtype)[0]
 
 
 def _split(

@@ -22,12 +22,13 @@ from gdengine.kernels.records import (
     RUNNING,
     STOPPED_EARLY,
 )
-from gdengine.kernels.scramble import scramble
+from gdengine.kernels.scramble import mix, scramble
 
 DIVERGENCE_FACTOR = 1e6
 RUN_BYTES = RUN.itemsize
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 compiled = register_jitable(**OPTIONS, forceinline=True, no_cfunc_wrapper=True)
+compiled(mix)
 compiled(scramble)
 
 

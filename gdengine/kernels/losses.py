@@ -4,6 +4,9 @@ Every routine takes `sums`, the (outputs, columns) weighted sums of the last lay
 overwrite it. `targets` has one more row than `sums`, which holds the weight of each data row.
 """
 
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
 from llvmlite import ir
 
 from gdengine.kernels.activations import ACTIVATIONS
@@ -25,10 +28,8 @@ def emit(code: Code, outputs: Value, columns: Value, sums: View, *, output: str)
     """Replace the sums with the network's outputs."""
     for column in code.range(columns):
         z = sums.corner(0, column)
-        if output == "softmax":
-            _softmax(code, outputs, z)
-        for unit in code.range(outputs):
-            z[unit, 0] = _prediction(z[unit, 0], output)
+        for unit, predicted in _predictions(code, outputs, z, output):
+            z[unit, 0] = predicted
 
 
 def measure(
@@ -49,7 +50,7 @@ def measure(
     for column in code.range(columns):
         z, y = sums.corner(0, column), targets.corner(0, column)
         weight = y[outputs, 0]
-        row_loss = _row_loss(code, outputs, z, y, output, loss) * (weight * share)
+        row_loss = LOSSES[loss].value(code, outputs, z, y, output) * (weight * share)
         if runs_in_lanes:
             total.value += row_loss.cast("fpext", DOUBLE)
         else:  # in the rows' order, as with runs in lanes, and without the rows that pad
@@ -72,31 +73,42 @@ def differentiate(
 ) -> None:
     """Replace the sums with the gradient of the batch's loss with respect to them."""
     share = _output_share(code, outputs, output, loss) * code.vector(row_share)
-    if loss != "cross_entropy":
-        share *= 2
     for column in code.range(columns):
         z, y = sums.corner(0, column), targets.corner(0, column)
-        _row_gradient(code, outputs, z, y, y[outputs, 0] * share, output, loss)
+        LOSSES[loss].gradient(code, outputs, z, y, y[outputs, 0] * share, output)
 
 
 def _output_share(code: Code, outputs: Value, output: str, loss: str) -> Value:
     """Return the factor that turns a sum over outputs into the loss of a row."""
-    if loss == "half_sse":
-        return code.zero.like(0.5)
-    if loss == "cross_entropy" and output == "softmax":
-        return code.zero.like(1)
-    return code.vector(1 / outputs.cast("sitofp", DOUBLE))
+    share = LOSSES[loss].share(output)
+    return code.zero.like(share) if share else code.vector(1 / outputs.cast("sitofp", DOUBLE))
 
 
-def _row_loss(code: Code, outputs: Value, z: View, y: View, output: str, loss: str) -> Value:
+def _squared_error(code: Code, outputs: Value, z: View, y: View, output: str) -> Value:
     total = Variable(code.zero)
-    if loss != "cross_entropy":
+    for unit, predicted in _predictions(code, outputs, z, output):
+        error = predicted - y[unit, 0]
+        total.value = fma(error, error, total.value)
+    return total.value
+
+
+def _squared_error_gradient(
+    code: Code, outputs: Value, z: View, y: View, scale: Value, output: str
+) -> None:
+    scale, shared = scale * 2, Variable(code.zero)  # what a softmax's gradients have in common
+    for unit, p in _predictions(code, outputs, z, output):
         if output == "softmax":
-            _softmax(code, outputs, z)
+            shared.value += p * (p - y[unit, 0])
+        else:
+            z[unit, 0] = ACTIVATIONS[output].backward(p, (p - y[unit, 0]) * scale)
+    if output == "softmax":
         for unit in code.range(outputs):
-            error = _prediction(z[unit, 0], output) - y[unit, 0]
-            total.value = fma(error, error, total.value)
-    elif output == "softmax":
+            z[unit, 0] = z[unit, 0] * (z[unit, 0] - y[unit, 0] - shared.value) * scale
+
+
+def _cross_entropy(code: Code, outputs: Value, z: View, y: View, output: str) -> Value:
+    total = Variable(code.zero)
+    if output == "softmax":
         peak, mass = _peak(code, outputs, z), Variable(code.zero)
         for unit in code.range(outputs):
             mass.value += exp(z[unit, 0] - peak)
@@ -111,33 +123,36 @@ def _row_loss(code: Code, outputs: Value, z: View, y: View, output: str, loss: s
     return total.value
 
 
-def _row_gradient(
-    code: Code, outputs: Value, z: View, y: View, scale: Value, output: str, loss: str
+def _cross_entropy_gradient(
+    code: Code, outputs: Value, z: View, y: View, scale: Value, output: str
 ) -> None:
-    if output != "softmax":
+    mass = Variable(code.zero.like(0 if output == "softmax" else 1))  # of the targets
+    if output == "softmax":
         for unit in code.range(outputs):
-            predicted = _prediction(z[unit, 0], output)
-            error = (predicted - y[unit, 0]) * scale
-            # Under cross-entropy the sigmoid's slope cancels.
-            cancels = loss == "cross_entropy"
-            z[unit, 0] = error if cancels else ACTIVATIONS[output].backward(predicted, error)
-        return
-    _softmax(code, outputs, z)
-    shared = Variable(code.zero)  # what every output's gradient has in common
-    for unit in code.range(outputs):
-        p, target = z[unit, 0], y[unit, 0]
-        shared.value += target if loss == "cross_entropy" else p * (p - target)
-    for unit in code.range(outputs):
-        p, target = z[unit, 0], y[unit, 0]
-        if loss == "cross_entropy":
-            z[unit, 0] = fma(p, shared.value, -target) * scale
-        else:
-            z[unit, 0] = p * (p - target - shared.value) * scale
+            mass.value += y[unit, 0]
+    for unit, p in _predictions(code, outputs, z, output):  # the output's slope cancels
+        z[unit, 0] = fma(p, mass.value, -y[unit, 0]) * scale
 
 
-def _prediction(z: Value, output: str) -> Value:
-    """Return a unit's output. A softmax has been applied in place by now."""
-    return z if output == "softmax" else ACTIVATIONS[output].forward(z)
+class Loss(NamedTuple):
+    value: Callable[..., Value]  # of a row, summed over the outputs
+    gradient: Callable[..., None]  # replaces the sums with that value's, times a scale
+    share: Callable[[str], float | None]  # by output, what multiplies the value; None for a mean
+
+
+LOSSES = {
+    "mse": Loss(_squared_error, _squared_error_gradient, lambda output: None),
+    "half_sse": Loss(_squared_error, _squared_error_gradient, lambda output: 0.5),
+    "cross_entropy": Loss(_cross_entropy, _cross_entropy_gradient, {"softmax": 1.0}.get),
+}
+
+
+def _predictions(code: Code, outputs: Value, z: View, output: str) -> Iterator[tuple[Value, Value]]:
+    """Loop over each unit and its output. A softmax replaces the sums on the way."""
+    if output == "softmax":
+        _softmax(code, outputs, z)
+    for unit in code.range(outputs):
+        yield unit, z[unit, 0] if output == "softmax" else ACTIVATIONS[output].forward(z[unit, 0])
 
 
 def _softmax(code: Code, outputs: Value, z: View) -> None:

@@ -24,8 +24,8 @@ class Format(NamedTuple):
 
     target: Target
     dtype: str
-    registers_per_vector: int
-    runs_in_lanes: bool  # otherwise the lanes hold rows, or weights, of one run
+    registers_per_vector: int = 1
+    runs_in_lanes: bool = False  # otherwise the lanes hold rows, or weights, of one run
 
     @property
     def itemsize(self) -> int:

@@ -1,22 +1,14 @@
 """The memory that a kernel works in, and the calls into it."""
 
-import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gdengine.architecture import layer_views
+from gdengine.architecture import Widths, layer_views
 from gdengine.kernels import machine_code
-from gdengine.kernels.layouts import (
-    CACHE_LINE,
-    Blueprint,
-    Layout,
-    PredictionLayout,
-    TrainingLayout,
-)
-from gdengine.kernels.program import assemble
+from gdengine.kernels.layouts import CACHE_LINE, KernelLayout, TrainingLayout, prediction
 from gdengine.kernels.records import JOB
 
 Array = NDArray[Any]
@@ -25,17 +17,10 @@ Array = NDArray[Any]
 BLOCKING_SECONDS = 0.1
 
 
-@functools.lru_cache(maxsize=256)
-def _prepare(kind: type[Any], blueprint: Blueprint) -> tuple[Any, dict[str, Array]]:
-    layout = kind(blueprint)
-    programs = layout.programs().items()
-    return layout, {name: assemble(calls, blueprint.format) for name, calls in programs}
-
-
 class Workspace:
     """A layout's memory and the job record that points into it. It serves one thread."""
 
-    def __init__(self, layout: Layout, programs: dict[str, Array], kernel: str) -> None:
+    def __init__(self, layout: KernelLayout, kernel: str) -> None:
         self._layout = layout
         self._kernel = machine_code.kernel(kernel, layout.format.target)
         self._held: dict[str, Array] = {}
@@ -44,7 +29,7 @@ class Workspace:
         self.memory = padded[start : start + layout.size]
         self._job = np.zeros((), JOB)
         self._address = self._job.ctypes.data
-        self.set(**programs, workspace=self.memory, itemsize=padded.itemsize)
+        self.set(**layout.assembled, workspace=self.memory, itemsize=padded.itemsize)
         self.set(chunk_rows=layout.chunk_rows, row_shift=layout.rows_per_vector.bit_length() - 1)
         self._fill_ones()
 
@@ -72,14 +57,13 @@ class Workspace:
             self.memory[part] = 1
 
 
-class Predictor(Workspace):
-    def __init__(self, blueprint: Blueprint) -> None:
-        layout, programs = _prepare(PredictionLayout, blueprint)
-        super().__init__(layout, programs, "predict")
+class PredictionWorkspace(Workspace):
+    def __init__(self, widths: Widths, activation: str, output: str, dtype: str) -> None:
+        super().__init__(prediction(widths, activation, output, dtype), "predict")
 
     def predict(self, networks: Array, x: Array, seconds: float) -> Array:
         """Return (networks, rows, outputs) from (networks, weights) and (rows, inputs)."""
-        shape = (len(networks), len(x), self._layout.blueprint.widths[-1])
+        shape = (len(networks), len(x), self._layout.widths[-1])
         predictions = np.empty(shape, x.dtype)
         self.set(networks=networks, run_count=len(networks), x=x, training_rows=len(x))
         self.set(predictions=predictions, prediction_bytes=predictions[0].nbytes)
@@ -91,12 +75,10 @@ class Predictor(Workspace):
 class Trainer(Workspace):
     """Trains one pack after another. The caller sets the job's data and epochs."""
 
-    def __init__(self, blueprint: Blueprint) -> None:
-        layout: TrainingLayout
-        layout, programs = _prepare(TrainingLayout, blueprint)
-        super().__init__(layout, programs, "train")
+    def __init__(self, layout: TrainingLayout) -> None:
+        super().__init__(layout, "train")
         self.lanes = lanes = layout.runs
-        self._widths = blueprint.widths
+        self._widths = layout.widths
         self._rates = self.memory[layout.rates.start :][: 3 * lanes].reshape(3, lanes)
         marks = self.memory[layout.marks.start :]
         self.set(alphas=self._rates, marks=marks)

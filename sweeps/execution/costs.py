@@ -10,6 +10,7 @@ import numpy as np
 
 from gdengine import packing
 from gdengine.architecture import weight_count
+from gdengine.config import pack_key
 from sweeps.planning.trials import Trial
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, li
     """Group trials by family. Groups and their members keep the order given."""
     groups: defaultdict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
-        groups[trial.fold, packing.pack_key(trial.config)].append(trial)
+        groups[trial.fold, pack_key(trial.config)].append(trial)
     shape = functools.cache(dataset.shape)  # each call goes through the rows
     return [
         (_family(group[0], shape(group[0].fold, group[0].config.output)), group)

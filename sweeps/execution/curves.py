@@ -1,6 +1,8 @@
 """What is stored of a run's loss curves."""
 
+import csv
 import functools
+import io
 from collections.abc import Mapping
 from itertools import zip_longest
 
@@ -41,11 +43,8 @@ def _steps(length: int, most: int) -> NDArray[np.int64]:
 
 
 def _as_csv(losses: Mapping[str, NDArray[np.float64]]) -> bytes:
-    # This encoder writes floats exactly and several times as fast as `repr`, which would take
-    # longer than training a small network does.
-    from pydantic_core import to_json
-
-    epochs = range(max(map(len, losses.values())))
-    rows = to_json(list(zip_longest(epochs, *(values.tolist() for values in losses.values()))))
-    header = ",".join(["epoch", *losses]).encode()
-    return b"%s\n%s\n" % (header, rows[2:-2].replace(b"],[", b"\n").replace(b"null", b""))
+    rows = zip_longest(*(values.tolist() for values in losses.values()))
+    file = io.StringIO()
+    table = [("epoch", *losses), *((epoch, *row) for epoch, row in enumerate(rows))]
+    csv.writer(file, lineterminator="\n").writerows(table)
+    return file.getvalue().encode()

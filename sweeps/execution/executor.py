@@ -47,7 +47,7 @@ class Executor:
         dataset: Dataset,
         placement: Placement,
         *,
-        initial_weights: Sequence[Layer] | None,
+        initial_weights: tuple[Layer, ...] | None,
         curve_points: int | None,
     ) -> None:
         self._dataset = dataset
@@ -106,7 +106,7 @@ class Executor:
 class _Session:
     """What lasts from one call of `run` to the next."""
 
-    def __init__(self, pool: Pool, dataset: Dataset, weights: Sequence[Layer] | None) -> None:
+    def __init__(self, pool: Pool, dataset: Dataset, weights: tuple[Layer, ...] | None) -> None:
         self.pool = pool
         self.states = States(dataset.fingerprint, weights)
         self.weights = pool.share(weights)

@@ -3,7 +3,6 @@
 Nothing here decides a result. A training whose state is lost starts anew and ends the same.
 """
 
-import hashlib
 import os
 import struct
 import time
@@ -16,7 +15,9 @@ from gdengine import NUMERICS_VERSION, Layer
 from gdengine.cache import cache_folder
 from sweeps.execution.packs import training_of
 from sweeps.execution.task import Saved
+from sweeps.planning.settings import digest
 from sweeps.planning.trials import Trial
+from sweeps.planning.weights import weights_digest
 
 _KEPT_BYTES = 512 * 2**20
 _STORING_SECONDS = 60  # a checkpoint outlives its training by this, until the run is surely stored
@@ -28,12 +29,9 @@ _FORMAT = b"gdc1"
 class States:
     """The latest state of each training of one data set."""
 
-    def __init__(self, fingerprint: str, initial_weights: Sequence[Layer] | None) -> None:
-        scope = hashlib.sha256(f"{NUMERICS_VERSION} {fingerprint}".encode())
-        for layer in initial_weights or ():
-            for array in layer:
-                scope.update(b"none" if array is None else array.tobytes())
-        self._checkpoints = _Checkpoints(scope.hexdigest()[:16])
+    def __init__(self, fingerprint: str, initial_weights: tuple[Layer, ...] | None) -> None:
+        scope = f"{NUMERICS_VERSION} {fingerprint} {weights_digest(initial_weights)}"
+        self._checkpoints = _Checkpoints(digest(scope)[:16])
         self._paused: dict[Hashable, Saved] = {}
         self._kept: OrderedDict[Hashable, Saved] = OrderedDict()
         self._kept_bytes = 0
@@ -141,4 +139,4 @@ class _Checkpoints:
             (self._folder / name).unlink()
 
     def _name(self, training: Hashable) -> str:
-        return f"{self._scope}-{hashlib.sha256(repr(training).encode()).hexdigest()[:32]}"
+        return f"{self._scope}-{digest(repr(training))}"

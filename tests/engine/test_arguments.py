@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gdengine import Config, Layer, Network, State, packing, predict, train
+from gdengine.config import pack_key
 from gdengine.kernels import target
 from tests.engine.cases import table
 
@@ -112,8 +113,8 @@ def test_runs_that_differ_in_rates_seeds_or_stopping_share_a_pack():
     config = Config(optimizer="momentum")
     rates = {"alpha": 1.0, "momentum": 0.1, "weight_decay": 1.0, "decay": 0.5}
     other = replace(config, **rates, seed=1, init="he", epochs=1, patience=1, tolerance=1.0)
-    assert packing.pack_key(other) == packing.pack_key(config)
-    assert packing.pack_key(replace(config, batch_size=8)) != packing.pack_key(config)
+    assert pack_key(other) == pack_key(config)
+    assert pack_key(replace(config, batch_size=8)) != pack_key(config)
 
 
 @pytest.mark.parametrize("features", ["", "+avx2", "+avx512f"])

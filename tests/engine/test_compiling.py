@@ -127,8 +127,7 @@ def test_routines_compile_for_processors_that_may_not_be_here(foreign, monkeypat
     monkeypatch.setattr(target, "host", lambda: foreign)
     monkeypatch.setattr(machine_code, "load", compile_only)
     config = Config(hidden=(999,), output="softmax", optimizer="adam")
-    blueprint = packing.blueprint(config, (9, 999, 9), batch=32, runs=1)
-    for calls in layouts.TrainingLayout(blueprint).programs().values():
-        program.assemble(calls, blueprint.format)
+    assert layouts.choose(config, (9, 999, 9), batch=32, runs=1).assembled
+    layouts._make.cache_clear()
     program._address.cache_clear()
     assert images and all(image.startswith(b"\x7fELF") for image in images)

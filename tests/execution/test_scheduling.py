@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gdengine.packing import pack_key
+from gdengine.config import pack_key
 from sweeps.execution.backlog import Backlog
 from sweeps.execution.estimate import estimate
 from sweeps.execution.packs import Pack, make_packs
