@@ -7,10 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ruamel.yaml import Node
+
 from gdbase.errors import InputError
 from gdbase.wording import Key, dotted, shown
 from gdbase.wording import nearest as nearest
-from gdbase.yamlfile.parser import MAX_BYTES, MAX_DEPTH, ParseError, Place, parse
+from gdbase.yamlfile.parser import MAX_BYTES, MAX_DEPTH, ParseError, line_of, parse
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -23,7 +25,7 @@ class Document:
     path: Path
     text: str = field(repr=False)
     data: dict[str, Any] = field(repr=False)
-    places: Place = field(repr=False)
+    tree: Node | None = field(default=None, repr=False)
     overrides: tuple[tuple[Key, str], ...] = ()  # each key that --set wrote, and that flag's name
 
     def error(self, key: Key, message: str) -> InputError:
@@ -35,12 +37,8 @@ class Document:
         for written, flag in reversed(self.overrides):
             if key[: len(written)] == written:
                 return InputError(f"--set {flag}: {'' if name == flag else f'{name}: '}{message}")
-        place = self.places
-        for part in key:
-            if not place.inside or part not in place.inside:
-                break
-            place = place.inside[part]
-        return InputError(f"{self.path}:{place.line}: {f'{name}: ' if key else ''}{message}")
+        line = line_of(self.tree, key)
+        return InputError(f"{self.path}:{line}: {f'{name}: ' if key else ''}{message}")
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -112,16 +110,16 @@ def read(path: str | Path) -> Document:
 def from_text(path: Path, text: str) -> Document:
     """`path` names the text in messages, and is where its relative paths start."""
     try:
-        data, places = parse(text)
+        data, tree = parse(text)
     except ParseError as error:
         raise InputError(f"{path}:{error.line}: {error}") from None
     if not isinstance(data, dict):
         found = "text" if isinstance(data, str) else shown(data)
         raise InputError(
-            f'{path}:{places.line}: is {found}, but must be lines of "key: value". '
+            f'{path}:{line_of(tree, ())}: is {found}, but must be lines of "key: value". '
             "Check that this is the right file."
         )
-    return Document(path, text, data, places)
+    return Document(path, text, data, tree)
 
 
 def _assigned(node: Any, key: Key, steps: tuple[str, ...], value: Any, written: list[Key]) -> Any:

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from gdbase.yamlfile.document import Document, read
-from gdbase.yamlfile.parser import Place
 from gdengine.config import PARAMETERS
 from sweeps.grid.axes import ALIASES, MAX_RUNS, Block, read_blocks
 from sweeps.table.spec import DataSpec, Reading
@@ -111,7 +110,7 @@ def reading_overrides(overrides: Sequence[str]) -> Reading | None:
 
 
 def _blank() -> Document:
-    return Document(Path("--set"), "", {}, Place(1))
+    return Document(Path("--set"), "", {})
 
 
 def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:

@@ -1,11 +1,11 @@
 import contextlib
 import json
 import math
+import re
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
-from ruamel.yaml import YAML
 
 from gdbase.errors import InputError
 from gdbase.yamlfile.document import read
@@ -145,9 +145,14 @@ def test_json_reads_back(load, value):
 
 @reusing_one_file
 @given(st.from_regex(r"[-+]?[0-9]{0,3}(\.[0-9]{1,2})?([eE][-+][0-9])?[a-z]?", fullmatch=True))
-def test_scalars_agree_with_another_yaml_1_2_reader(load, scalar):
-    text = f"value: {scalar}" if scalar != "-" else "value: 0"
-    assert repr(load(text).data) == repr(YAML(typ="safe", pure=True).load(text))
+def test_scalars_agree_with_the_core_schema_of_yaml_1_2(load, scalar):
+    meant = scalar
+    if re.fullmatch(r"[-+]?[0-9]+", scalar):
+        meant = int(scalar)
+    elif re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?", scalar):
+        meant = float(scalar)
+    assume(scalar not in ("", "-"))
+    assert repr(load(f"value: {scalar}").data["value"]) == repr(meant)
 
 
 pieces = st.sampled_from(
