@@ -22,14 +22,16 @@ def test_regression_scores_are_in_the_targets_own_units():
     predicted = outputs[0] * known.std(axis=0) + known.mean(axis=0)
     assert dataset.split(0, "linear", "float64").scores(outputs) == {
         "val_rmse": pytest.approx([metrics.mean_squared_error(truth, predicted) ** 0.5]),
+        "val_mae": pytest.approx([metrics.mean_absolute_error(truth, predicted)]),
         "val_r2": pytest.approx([metrics.r2_score(truth, predicted)]),
     }
 
 
-@pytest.mark.parametrize("classes", [2, 5])
-def test_classification_scores(classes):
+@pytest.mark.parametrize("mix", [[0.8, 0.2], [0.1, 0.9], [0.1, 0.1, 0.2, 0.2, 0.4]])
+def test_classification_scores(mix):
+    classes, rare = len(mix), np.argmin(mix)
     rng = np.random.default_rng(classes)
-    truth = rng.integers(classes, size=200)
+    truth = rng.choice(classes, size=200, p=mix)
     probabilities = rng.integers(1, 5, size=(3, 200, classes)).astype(float)  # with many ties
     probabilities /= probabilities.sum(axis=-1, keepdims=True)
     scores = score("classification", truth, probabilities)
@@ -38,16 +40,22 @@ def test_classification_scores(classes):
             "log_loss": metrics.log_loss(truth, shares),
             "accuracy": metrics.accuracy_score(truth, shares.argmax(axis=1)),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, shares.argmax(axis=1)),
+            "f1": metrics.f1_score(truth, shares.argmax(axis=1), average="macro"),
         }
         if classes == 2:
             expected["auc"] = metrics.roc_auc_score(truth, shares[:, 1])
+            expected["f1"] = metrics.f1_score(truth, shares.argmax(axis=1), pos_label=rare)
+            expected["average_precision"] = metrics.average_precision_score(
+                truth, shares[:, rare], pos_label=rare
+            )
         assert {name: each[run] for name, each in scores.items()} == pytest.approx(expected)
         assert scores.keys() <= SCORES.keys()
 
 
 def test_scores_that_the_rows_cannot_show_are_finite_or_absent():
     assert "auc" not in score("classification", np.zeros(3, int), np.full((1, 3, 2), 0.5))
-    assert score("regression", np.ones((3, 1)), np.zeros((1, 3, 1))) == {"rmse": [1], "r2": [0]}
+    constant = score("regression", np.ones((3, 1)), np.zeros((1, 3, 1)))
+    assert constant == {"rmse": [1], "mae": [1], "r2": [0]}
 
 
 @pytest.mark.parametrize(

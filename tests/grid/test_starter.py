@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from gdbase.errors import InputError
 from sweeps.grid.spec import read_grid
 from sweeps.grid.starter import write_starter
-from sweeps.planning.sweep import open_sweep
+from sweeps.running.sweep import open_sweep
 from sweeps.table.dataset import load
 from tests.support import sweep, sweep_json
 from tests.table.support import PENGUINS, columns_text, noise, write
