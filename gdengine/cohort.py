@@ -179,7 +179,7 @@ class Cohort:
             )
             if config.shuffle and self.batch < examples.rows:
                 order = np.zeros(examples.rows, np.int64)
-                trainer.set(shuffled=order, shuffle_seed=config.shuffle_seed)
+                trainer.set(shuffled=order, shuffle_seed=config.order_seed)
         return self._trainers[layout]
 
     def _snapshot(self, runs: list[tuple[int, int, Config]], with_state: bool) -> Snapshot:

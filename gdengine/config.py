@@ -148,12 +148,13 @@ class Config:
         bool,
         applies=lambda config: config.batch_size != "full",
     )
-    shuffle_seed: int = _declare(
-        0,
-        "Draws the row orders.",
+    shuffle_seed: int | None = _per_run(
+        None,
+        "Draws the row orders. Follows `seed` unless it is given.",
         int,
         low=0,
         high=MAX_SEED,
+        words=(None,),
         applies=lambda config: config.shuffle and config.batch_size != "full",
     )
     optimizer: str = _declare(
@@ -195,6 +196,11 @@ class Config:
     def __post_init__(self) -> None:
         if self.loss is None:
             object.__setattr__(self, "loss", default_loss(self.output))
+
+    @property
+    def order_seed(self) -> int:
+        """The seed of the row orders."""
+        return self.seed if self.shuffle_seed is None else self.shuffle_seed
 
     def checked(self) -> Config:
         """Return an equal config with canonical values, or raise ValueError naming the field."""

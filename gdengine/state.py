@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gdengine.config import PARAMETERS, Config
+from gdengine.config import PARAMETERS, Config, all_but_epochs
 from gdengine.kernels.records import RUN
 
 # Raise this whenever a change to the engine changes the numbers that a run gives.
@@ -36,9 +36,10 @@ class State:
 
     def check(self, config: Config, sizes: Sizes) -> None:
         """Raise ValueError unless `config` can continue this training on data of these sizes."""
-        if replace(self.config, epochs=config.epochs) != config:
+        if all_but_epochs(self.config) != all_but_epochs(config):
+            before, after = (replace(c, shuffle_seed=c.order_seed) for c in (self.config, config))
             for name, parameter in PARAMETERS.items():
-                was, now = getattr(self.config, name), getattr(config, name)
+                was, now = getattr(before, name), getattr(after, name)
                 if name != "epochs" and was != now and parameter.applies(config):
                     raise ValueError(
                         f"The state was trained with {name} {was!r}, not {now!r}. "

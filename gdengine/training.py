@@ -72,7 +72,8 @@ def train(
         key = (all_but_epochs(config), state)
         if (training := trainings.get(key)) is None:
             trainings[key] = training = Training(config, state, [])
-            groups[pack_key(config), state and state.epoch].append(training)
+            order = config.shuffle and config.batch_size != "full" and (config.order_seed,)
+            groups[pack_key(config), order, state and state.epoch].append(training)
         training.runs.append((place, config))
 
     cohorts = []

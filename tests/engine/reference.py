@@ -92,10 +92,11 @@ def train(config, layers, x, y, validation):
     splits = [(*pair, row_weights(config, y, pair[1])) for pair in ((x, y), validation)]
     batch = len(x) if config.batch_size == "full" else config.batch_size
     curve = [[loss(config, layers, *split) for split in splits]]
+    seed = config.seed if config.shuffle_seed is None else config.shuffle_seed
     first, second, step = {}, {}, 0
     for epoch in range(1, config.epochs + 1):
         alpha = config.alpha * config.decay ** (epoch - 1)
-        order = row_order(config.shuffle_seed, epoch, len(x)) if config.shuffle else range(len(x))
+        order = row_order(seed, epoch, len(x)) if config.shuffle else range(len(x))
         for start in range(0, len(x), batch):
             rows = list(order[start : start + batch])
             gradients = gradient(config, layers, *(array[rows] for array in splits[0]))

@@ -37,7 +37,7 @@ def problems(draw):
         loss=loss,
         batch_size=draw(st.integers(1, 6) | st.integers(7, 150) | st.just("full")),
         shuffle=draw(st.booleans()),
-        shuffle_seed=draw(st.integers(0, 2**32 - 1)),
+        shuffle_seed=draw(st.none() | st.integers(0, 2**32 - 1)),
         optimizer=draw(st.sampled_from(["sgd", "momentum", "adam"])),
         momentum=0.5,
         weight_decay=draw(st.sampled_from([0.0, 0.1])),

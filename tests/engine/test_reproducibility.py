@@ -125,3 +125,12 @@ def test_predictions_together_alone_or_a_row_at_a_time(config):
     assert np.array_equal(together, [network.predict(x) for network in networks])
     assert np.array_equal(together[3], [networks[3].predict(row[None])[0] for row in x])
     assert predict(networks, x[:0]).shape == (5, 0, 2)
+
+
+def test_row_orders_follow_the_seed_unless_their_own_is_given(config):
+    configs = [replace(config, seed=3, shuffle_seed=seed) for seed in (None, 3, 0)]
+    following, same, other = run(configs, keep_state=True)
+    assert bits(following) == bits(same) != bits(other)
+    assert bits(run(configs[:1], resume=[same.state])[0]) == bits(following)
+    with pytest.raises(ValueError, match="shuffle_seed 0, not 3"):
+        run(configs[:1], resume=[other.state])
