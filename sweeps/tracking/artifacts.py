@@ -1,8 +1,10 @@
 """A run's files, at the location that MLflow records for it."""
 
+import ctypes
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -51,11 +53,25 @@ def _make_folder(root: str, folder: str, made: set[str]) -> None:
         made.add(folder)
 
 
+def sync(folder: str) -> None:
+    """Wait until the disk has all that was written to the folder's file system."""
+    if sys.platform != "linux":
+        return os.sync()
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    finally:
+        os.close(descriptor)
+
+
 def upload(location: str, files: Files, tracking_uri: str | None = None) -> None:
     """Store files at any location that MLflow can write."""
     with tempfile.TemporaryDirectory() as scratch:
         write_files(f"{scratch}/files", files)
         artifact_repository(location, tracking_uri).log_artifacts(f"{scratch}/files")
+    if folder := local_folder(location):
+        sync(str(folder))
 
 
 def download(location: str, path: str, tracking_uri: str | None = None) -> bytes | None:
@@ -87,14 +103,17 @@ class ExperimentFiles:
         """Prove that a file can be written."""
         name = f"probe-{secrets.token_hex(8)}"
         try:
-            self.write({name: {"probe": b"gdsweep"}})
+            self.write({name: {"probe": b"gdsweep"}}, durably=False)
         finally:
             self.discard([name])
 
-    def write(self, files_by_run: Mapping[str, Files]) -> None:
+    def write(self, files_by_run: Mapping[str, Files], *, durably: bool = True) -> None:
+        """Write the files and, unless told otherwise, see that they outlast a power cut."""
         try:
             if self._folder:
                 self._write_locally(str(self._folder), files_by_run)
+                if durably and any(files_by_run.values()):
+                    sync(str(self._folder))
             else:
                 with reporting(self._location), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
                     list(pool.map(self._upload, files_by_run, files_by_run.values()))

@@ -13,6 +13,7 @@ from sweeps.tracking.entries import fitted
 from sweeps.tracking.sql import sqlite
 from sweeps.tracking.sql.bulk import BulkStore
 from sweeps.tracking.sql.database import Database, is_known
+from sweeps.tracking.sql.moves import record_moves
 from sweeps.tracking.store import Backend, Destination, Run, Store, Stored
 
 _EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
@@ -81,8 +82,8 @@ def database_of(destination: Destination) -> Database | None:
 
 
 def _choose(destination: Destination) -> Backend:
+    database = database_of(destination)
     if not os.environ.get("MLFLOW_WORKSPACE"):  # only MLflow's client knows workspaces
-        database = database_of(destination)
         if database and is_known(database.columns(), destination.uri):
             return BulkStore(destination, database)
         if destination.uri.startswith(("http://", "https://")):
@@ -92,6 +93,8 @@ def _choose(destination: Destination) -> Backend:
                 return routed
     from sweeps.tracking.public import PublicStore
 
+    if database:
+        record_moves(database, destination)
     return PublicStore(destination)
 
 

@@ -41,15 +41,17 @@ def _configure() -> None:
     logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # one line per retry
 
 
-def open_client(uri: str) -> MlflowClient:
-    """Return MLflow's client for runs and registered models. An empty database gets its tables."""
+def open_client(uri: str, registry_uri: str | None = None, *, empty: bool = False) -> MlflowClient:
+    """Return MLflow's client. A database that is, or is said to be, `empty` gets its tables."""
     _configure()
     from mlflow import MlflowClient
 
+    for each in {uri, registry_uri or uri}:
+        if is_database(each) and not empty:
+            with reporting(each):
+                refuse_migration(each)
     with reporting(uri):
-        if is_database(uri):
-            refuse_migration(uri)
-        return MlflowClient(uri, registry_uri=uri)
+        return MlflowClient(uri, registry_uri or uri)
 
 
 def artifact_repository(location: str, tracking_uri: str | None) -> ArtifactRepository:

@@ -1,59 +1,200 @@
-"""Registered models and their `champion` alias, through MLflow's own client."""
+"""Registered models and their `champion` alias, through MLflow's own client.
+
+A version's files are a run of their own in the experiment `models/NAME`, so that deleting a
+sweep's runs, or its whole experiment, can't take a registered model along.
+"""
 
 import functools
-from collections.abc import Mapping
+import os
+import random
+import re
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
+from gdbase.clock import now_ms
+from gdbase.errors import DamagedError, InputError, ServiceError
+from sweeps.tracking.connect import open_store
 from sweeps.tracking.entries import TAG_LENGTH, fitted_values
 from sweeps.tracking.mlflow_client import open_client, reporting, unless
-from sweeps.tracking.store import Store
+from sweeps.tracking.store import KIND_TAG, Run, Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities.model_registry import ModelVersion
 
 CHAMPION = "champion"
+RUN_TAG = "sweep.run"  # on a version: the run that was registered
+LEASE_SECONDS = 30.0  # a claim that lasts longer is a dead process's
+_CLAIM = "sweep_claim_"
+_MODEL_URI = re.compile(r"models:/([^/@]+)(?:@([\w-]+)|/(\d{1,9}|latest))/?")
 
 
 class Version(NamedTuple):
     name: str
     number: int
-    run_id: str  # empty for a version that someone registered without a run
+    run_id: str  # the run that was registered; empty if someone registered none
     tags: dict[str, str]
+    kept_in: str  # the run that has its files
 
 
 class Registry:
-    """The model registry of a store that exists."""
+    """The model registry of a store that exists, or the one that MLFLOW_REGISTRY_URI names."""
 
     def __init__(self, store: Store) -> None:
-        self._uri = store.destination.secret_uri
+        self._home = store.destination  # of the versions' files
+        self._uri = os.environ.get("MLFLOW_REGISTRY_URI") or self._home.secret_uri
+        if self._uri.startswith(("http:", "https:", "sqlite:", "postgres")):
+            named = open_store(self._uri, self._home.experiment).destination
+            self._uri = named.secret_uri
+            # A server takes no version whose files it lacks. A database has no place for files.
+            if self._uri != self._home.secret_uri and not self._uri.startswith("postgres"):
+                self._home = named
+        self._sweeps = store
 
     @functools.cached_property
     def _client(self) -> MlflowClient:
-        return open_client(self._uri)
+        return open_client(self._home.secret_uri, self._uri)
 
     def champion(self, name: str) -> Version | None:
+        return self._aliased(name, CHAMPION)
+
+    def resolve(self, uri: str) -> Version:
+        """Return the version that `models:/NAME@ALIAS`, `/NUMBER` or `/latest` names."""
+        if not (match := _MODEL_URI.fullmatch(uri)):
+            raise InputError(f"{uri} names no version. Write models:/NAME@ALIAS or models:/NAME/3.")
+        name, alias, number = match.groups()
+        if alias and (version := self._aliased(name, alias)):
+            return version
+        for version in self._versions(name) if number else ():
+            if number in ("latest", str(version.number)):
+                return version
+        raise InputError(
+            f"There is no {uri} in {self._home.uri}. Check the name and --tracking-uri, or "
+            "register a model with `sweep run --register`."
+        )
+
+    def add(
+        self,
+        name: str,
+        run_id: str,
+        tags: Mapping[str, str],
+        files: Mapping[str, bytes] | None = None,
+        metrics: Mapping[str, float] | None = None,
+    ) -> Version:
+        """Register a run's model, which is under `model/` in `files`, and keep all those files.
+
+        A version of that run that has the same files intact is returned instead.
+        """
+        if files is None:
+            paths = ("model/MLmodel", "model/weights.safetensors")
+            files = {path: self._sweeps.read_file(run_id, path) for path in paths}
+        copies = self._copies(name)
+        copies.prepare()
+        with reporting(self._uri):
+            with unless("RESOURCE_ALREADY_EXISTS"):
+                self._client.create_registered_model(name)
+            with self._turn(name):
+                for known in self._versions(name):
+                    if known.tags.get(RUN_TAG) == run_id and self._has(known, files):
+                        return known
+                [copy] = copies.write([_copy(name, run_id, files, metrics or {})])
+                source = f"{self._client.get_run(copy).info.artifact_uri}/model"
+                fitted = fitted_values({**tags, RUN_TAG: run_id}, TAG_LENGTH)
+                return _version(self._client.create_model_version(name, source, copy, fitted))
+
+    def read_file(self, version: Version, path: str) -> bytes:
+        """Return one of a version's files. Raise `DamagedError` if it, or its run, is gone."""
+        try:
+            return self._copies(version.name).read_file(version.kept_in, path)
+        except InputError as error:
+            raise DamagedError(
+                f"Version {version.number} of {version.name} can't be loaded. {error}"
+            ) from None
+
+    def crown(self, version: Version, instead_of: Version | bool | None = True) -> bool:
+        """Make `version` the champion, only if the champion is still `instead_of`."""
+        with reporting(self._uri), self._turn(version.name) as safe_until:
+            champion = self.champion(version.name)
+            if instead_of is not True and _number(champion) != _number(instead_of or None):
+                return False
+            if time.monotonic() > safe_until:
+                raise ServiceError(
+                    f"The registry was too slow to change the champion of {version.name} safely. "
+                    "Run the command again."
+                )
+            self._client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
+        return True
+
+    def _copies(self, name: str) -> Store:
+        return open_store(self._home.secret_uri, f"models/{name}", self._home.artifacts)
+
+    def _aliased(self, name: str, alias: str) -> Version | None:
         with reporting(self._uri), unless("RESOURCE_DOES_NOT_EXIST"):
-            if number := self._client.get_registered_model(name).aliases.get(CHAMPION):
+            if number := self._client.get_registered_model(name).aliases.get(alias):
                 return _version(self._client.get_model_version(name, number))
         return None
 
-    def add(self, name: str, run_id: str, tags: Mapping[str, str]) -> Version:
-        """Register the run's model, or return the version that it already is."""
+    def _versions(self, name: str) -> list[Version]:
+        """Return the model's versions, newest first."""
+        quote = '"' if "'" in name else "'"
         with reporting(self._uri):
-            source = f"{self._client.get_run(run_id).info.artifact_uri}/model"
-            with unless("RESOURCE_ALREADY_EXISTS"):
-                self._client.create_registered_model(name)
-            for known in self._client.search_model_versions(f"run_id = '{run_id}'"):
-                if known.name == name:
-                    return _version(known)
-            fitted = fitted_values(tags, TAG_LENGTH)
-            return _version(self._client.create_model_version(name, source, run_id, fitted))
+            found = self._client.search_model_versions(
+                f"name = {quote}{name}{quote}", order_by=["version_number DESC"]
+            )
+        return [_version(version) for version in found]
 
-    def crown(self, version: Version) -> None:
-        with reporting(self._uri):
-            self._client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
+    def _has(self, version: Version, files: Mapping[str, bytes]) -> bool:
+        with suppress(DamagedError):
+            return all(self.read_file(version, path) == files[path] for path in files)
+        return False
+
+    @contextmanager
+    def _turn(self, name: str) -> Iterator[float]:
+        """Keep other processes off a model. Yield the time until which that is certain.
+
+        MLflow has no lock and no conditional write, but any registry has tags. Each process sets
+        a tag of its own and then looks: of two that do, at least one sees the other and retreats.
+        """
+        first_seen: dict[str, float] = {}
+        while True:
+            claim, began = _CLAIM + secrets.token_hex(8), time.monotonic()
+            self._client.set_registered_model_tag(name, claim, "busy")
+            try:
+                tags = self._client.get_registered_model(name).tags
+                rivals = [tag for tag in tags if tag.startswith(_CLAIM) and tag != claim]
+                if not rivals:
+                    yield began + LEASE_SECONDS / 2
+                    return
+            finally:
+                self._client.delete_registered_model_tag(name, claim)
+            for rival in rivals:
+                if began - first_seen.setdefault(rival, time.monotonic()) > LEASE_SECONDS:
+                    self._client.delete_registered_model_tag(name, rival)
+            time.sleep(random.uniform(0, 4 * len(rivals) * min(time.monotonic() - began, 0.5)))
+
+
+def _copy(name: str, run_id: str, files: Mapping[str, bytes], metrics: Mapping[str, float]) -> Run:
+    now = now_ms()
+    return Run(
+        key=secrets.token_hex(16),
+        name=name,
+        params={"model_run": run_id},
+        tags={KIND_TAG: "registration"},
+        metrics=metrics,
+        curves={},
+        files=files,
+        start_ms=now,
+        end_ms=now,
+    )
 
 
 def _version(stored: ModelVersion) -> Version:
-    return Version(stored.name, int(stored.version), stored.run_id or "", dict(stored.tags))
+    tags, kept_in = dict(stored.tags), stored.run_id or ""
+    return Version(stored.name, int(stored.version), tags.get(RUN_TAG, kept_in), tags, kept_in)
+
+
+def _number(version: Version | None) -> int | None:
+    return version.number if version else None

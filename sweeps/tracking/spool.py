@@ -8,6 +8,7 @@ import hashlib
 import secrets
 import shutil
 import time
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -41,8 +42,9 @@ class Spool:
         self.folder.mkdir(parents=True, exist_ok=True)  # a cache may be emptied at any time
         partial = self.folder / "partial"
         try:
-            partial.write_bytes(encode(runs))
-            self._batches.append(partial.rename(self.folder / f"{time.time_ns()}.runs"))
+            partial.write_bytes(message := encode(runs))
+            name = f"{time.time_ns()}-{zlib.crc32(message)}.runs"
+            self._batches.append(partial.rename(self.folder / name))
         finally:
             partial.unlink(missing_ok=True)
 
@@ -51,11 +53,13 @@ class Spool:
         from sweeps.tracking.wire import OtherFormatError, decode
 
         try:
-            return decode(self._batches[0].read_bytes())
+            runs = decode(message := self._batches[0].read_bytes())
         except OtherFormatError as error:
             raise InputError(f"{self._batches[0]}: {error} Or delete the file.") from None
         except InputError, FileNotFoundError:
             return []
+        checksum = self._batches[0].stem.partition("-")[2]  # release 0.1 wrote none
+        return runs if checksum in ("", str(zlib.crc32(message))) else []
 
     def pop(self) -> None:
         self._batches.pop(0).unlink(missing_ok=True)

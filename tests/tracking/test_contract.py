@@ -1,5 +1,7 @@
 """One contract for every way into a store, read back with the stock MLflow client."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -264,13 +266,40 @@ def test_the_experiment_opens_on_runs_with_a_saved_view(store):
 def test_registry(store):
     first, second = store.write(make_runs(2))
     registry, model = Registry(store), f"model-{first}"
+    files = [{**run.files, "rows.npz": b"evidence"} for run in make_runs(2)]
     assert registry.champion(model) is None
 
-    one = registry.add(model, first, {"score": "0.5"})
-    assert one == (model, 1, first, {"score": "0.5"})
+    one = registry.add(model, first, {"score": "0.5"}, files[0])
+    assert one[:4] == (model, 1, first, {"score": "0.5", "sweep.run": first})
     assert registry.champion(model) is None
-    registry.crown(one)
-    two = registry.add(model, second, {})
-    assert (registry.add(model, first, {}), registry.champion(model), two.number) == (one, one, 2)
-    registry.crown(two)
-    assert stock_client(store).get_model_version_by_alias(model, "champion").run_id == second
+    assert registry.crown(one, None)
+    two = registry.add(model, second, {}, files[1])
+    assert (registry.add(model, first, {}, files[0]), two.number) == (one, 2)
+    assert (registry.crown(two, None), registry.champion(model)) == (False, one)
+    assert registry.crown(two, one)
+    assert int(stock_client(store).get_model_version_by_alias(model, "champion").version) == 2
+    assert {path: registry.read_file(two, path) for path in files[1]} == files[1]
+    named = [registry.resolve(f"models:/{model}{end}") for end in ("/1", "/latest", "@champion")]
+    assert named == [one, two, two]
+    for end in ("/3", "@other", "", "x/latest"):
+        with pytest.raises(InputError, match="no "):
+            registry.resolve(f"models:/{model}{end}")
+
+
+def test_of_challengers_at_once_exactly_one_is_crowned(store, reopen, monkeypatch):
+    [run_id] = store.write([make_run(0)])
+    model, together = f"model-{run_id}", threading.Barrier(3)
+    look = Registry.champion
+    monkeypatch.setattr(Registry, "champion", lambda *given: (look(*given), time.sleep(0.1))[0])
+
+    def challenge(number):
+        registry = Registry(reopen())
+        version = registry.add(model, run_id, {}, make_run(number).files)
+        together.wait(60)
+        return version.number, registry.crown(version, None)
+
+    with ThreadPoolExecutor(3) as pool:
+        crowned = dict(pool.map(challenge, range(3)))
+    assert sorted(crowned) == [1, 2, 3]
+    assert [n for n in crowned if crowned[n]] == [Registry(store).champion(model).number]
+    assert stock_client(store).get_registered_model(model).tags == {}

@@ -150,3 +150,14 @@ def test_a_damaged_batch_is_dropped_and_a_newer_one_refused(store):
     with pytest.raises(InputError, match="Upgrade gdsweep"):
         replay(store)
     assert (list(ids_in(store)), newer.exists()) == ([make_run(1).key], True)
+
+
+def test_a_batch_whose_end_was_zeroed_is_dropped_and_the_first_releases_is_read(store):
+    spool = Spool.new(store)
+    for number in range(2):
+        spool.push([make_run(number)])
+    spool.close()
+    zeroed, old = sorted(spool.folder.glob("*.runs"))
+    zeroed.write_bytes(zeroed.read_bytes()[:-100] + bytes(100))
+    old.rename(old.with_stem(old.stem.partition("-")[0]))
+    assert (replay(store), list(ids_in(store))) == (1, [make_run(1).key])

@@ -7,11 +7,12 @@ import os
 import socket
 import sys
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gdbase.credentials import redact
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.artifacts import PROXIED, ExperimentFiles
+from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, local_folder
 from sweeps.tracking.connect import database_of, destination_of
 from sweeps.tracking.mlflow_client import (
     is_database,
@@ -20,6 +21,7 @@ from sweeps.tracking.mlflow_client import (
     switch_off_telemetry,
 )
 from sweeps.tracking.sql.database import Database, is_known
+from sweeps.tracking.sql.moves import record_moves
 from sweeps.tracking.store import Destination
 
 if TYPE_CHECKING:
@@ -94,7 +96,10 @@ def _open(destination: Destination, artifacts: str) -> Database | None:
     if not columns:
         ExperimentFiles(artifacts).probe()
         database.create(PROXIED.rstrip("/"))
-    return database if is_known(columns, destination.uri) else None
+    known = is_known(columns, destination.uri)
+    with suppress(ServiceError):  # a store that can't be written can still be shown
+        record_moves(database, destination)
+    return database if known else None
 
 
 def _set_environment(destination: Destination, artifacts: str) -> None:
@@ -119,13 +124,18 @@ def _app(destination: Destination, database: Database | None, auth: bool) -> Any
     from mlflow.server import app, handlers
     from mlflow.server.assistant.api import assistant_router
     from mlflow.server.fastapi_app import create_fastapi_app
+    from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
+    from mlflow.store.tracking.dbmodels.models import SqlRun
 
     from sweeps.tracking.server.auth import guarded_app
+    from sweeps.tracking.server.locations import serve_by_proxy
     from sweeps.tracking.server.routes import add_routes, limit_size
 
     refuse_migration(destination.secret_uri)
     handlers.initialize_backend_stores(destination.secret_uri, destination.secret_uri, PROXIED)
     assistant_router.routes.clear()  # they let any local caller run programs as the server's user
+    if root := local_folder(str(destination.artifacts)):
+        serve_by_proxy(root, SqlRun, SqlModelVersion)
     app.after_request(_set_up_first_visit)
     if database:
         add_routes(app, destination, database)
@@ -150,6 +160,8 @@ def _keep_credentials_out_of_logs() -> None:
     logging.basicConfig()
     for handler in logging.getLogger().handlers + logging.getLogger("mlflow").handlers:
         handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(message)s"))
+        # The UI tries a presigned download first, which MLflow logs as an error for any folder.
+        handler.addFilter(lambda record: "Presigned download" not in record.getMessage())
 
 
 def _announce(destination: Destination, listener: socket.socket, auth: bool) -> None:

@@ -14,6 +14,7 @@ from sweeps.tracking import entries
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
 from sweeps.tracking.sql.database import Connection, Database
 from sweeps.tracking.sql.ledger import Ledger
+from sweeps.tracking.sql.moves import Moves, find_moves, moved, record_moves
 from sweeps.tracking.sql.rows import artifact_uri, insert_runs
 from sweeps.tracking.store import (
     EXPERIMENT_TAGS,
@@ -50,6 +51,7 @@ class BulkStore:
         self._writing = threading.RLock()
         self._prepared = False
         self._ledger: Ledger | None = None
+        self._moves: Moves | None = None
         self._next_timestamp = 0
 
     def prepare(self) -> None:
@@ -57,6 +59,7 @@ class BulkStore:
             if not self._exists():
                 self._database.create(self._checked_root())
                 self._exists()
+            record_moves(self._database, self.destination)
             with self._database.connect() as connection:
                 experiment = self._experiment(connection)
                 if experiment is None:
@@ -122,13 +125,15 @@ class BulkStore:
         rows = []
         if self._exists():
             with self._database.connect() as connection:
+                if self._moves is None and (folder := self._database.folder):
+                    self._moves = find_moves(connection, folder, self.destination)
                 rows = connection.query(
                     "SELECT artifact_uri FROM runs WHERE run_uuid = ?",
                     [entries.fitted(run_id, entries.NAME_LENGTH)],
                 )
         if not rows:
             raise entries.missing_run(run_id, self.destination)
-        content = download(self._resolve(rows[0][0]), path)
+        content = download(self._resolve(moved(rows[0][0], self._moves or {})), path)
         if not content:
             raise entries.missing_file(run_id, path)
         return content

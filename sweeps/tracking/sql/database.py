@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from gdbase.errors import InputError
@@ -45,6 +46,7 @@ class Database(Protocol):
     """A database whose failures are raised as `ServiceError` or `InputError`."""
 
     longest_artifact_uri: int | None
+    folder: Path | None  # of a database that is a file
 
     def columns(self) -> dict[str, set[str]]:
         """Return the columns by table: none for a database that is empty or not there yet.

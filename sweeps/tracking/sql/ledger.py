@@ -1,14 +1,14 @@
 """Which keys an experiment already has, and the ids that its next runs get.
 
-An id is 8 hex digits for the experiment, 16 decimal digits of microseconds, and 8 hex digits for
-the key. Ids ascend in the order of their commits, which does two things. MLflow's indexes grow at
+An id is 8 hex digits for the experiment, 16 decimal digits of microseconds, and 8 random hex
+digits. Ids ascend in the order of their commits, which does two things. MLflow's indexes grow at
 one end, so a run costs the same in a store of any size. And what other writers have added is
 found by reading only past the last id seen, although no index covers a tag's value.
 """
 
 import hashlib
+import secrets
 import time
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 
 from sweeps.tracking.sql.database import Connection
@@ -59,8 +59,9 @@ class Ledger:
         """Return the runs by new ids, which follow every id seen."""
         last = int(self._last[8:24]) if self._last else 0
         first = max(time.time_ns() // 1000, last + 1)
+        ours = secrets.token_hex(4)  # two writers must never take, and then clear, one folder
         return {
-            f"{self._prefix}{microsecond:016d}{zlib.crc32(run.key.encode()):08x}": run
+            f"{self._prefix}{microsecond:016d}{ours}": run
             for microsecond, run in enumerate(runs, first)
         }
 

@@ -2,15 +2,17 @@
 
 import io
 import itertools
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from gdbase.credentials import redact
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.mlflow_client import open_client
+from sweeps.tracking.mlflow_client import open_client, reporting
 from sweeps.tracking.sql.database import Group
 
 _SETTINGS = {
@@ -20,15 +22,21 @@ _SETTINGS = {
     "client_encoding": "utf8",
     "application_name": "gdsweep",
 }
+_SERVER = re.compile(r"([^:]*)(?::(\d+))?")
 _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
-_COLUMNS = (
-    "SELECT table_name, column_name FROM information_schema.columns "
-    "WHERE table_schema = current_schema()"
-)
+# The tables that `search_path` finds, as MLflow's own statements do, but for those of extensions.
+_COLUMNS = """
+    SELECT relname, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+    WHERE relkind IN ('r', 'p') AND attnum > 0 AND NOT attisdropped AND pg_table_is_visible(c.oid)
+    AND relnamespace != 'pg_catalog'::regnamespace AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid
+        AND deptype = 'e')
+"""
 
 
 class PostgresDatabase:
     longest_artifact_uri: int | None = 200
+    folder: Path | None = None
 
     def __init__(self, uri: str) -> None:
         self._uri = uri
@@ -44,8 +52,10 @@ class PostgresDatabase:
     def create(self, artifacts: str) -> None:
         with self.connect() as connection, connection.transaction("schema"):
             if not connection.query(_COLUMNS):
-                open_client(self._uri).search_experiments()
-                connection.query("UPDATE experiments SET artifact_location = ?", [f"{artifacts}/0"])
+                with reporting(self._uri):
+                    open_client(self._uri, empty=True).search_experiments()
+                sql = "UPDATE experiments SET artifact_location = ? WHERE experiment_id = 0"
+                connection.query(sql, [f"{artifacts}/0"])
 
     def tune(self) -> None:
         """PostgreSQL gathers its own statistics."""
@@ -80,7 +90,14 @@ class PostgresDatabase:
             "dbname": parts.path.removeprefix("/"),
         }
         named = {name: unquote(str(value)) for name, value in given.items() if value}
-        return _SETTINGS | named | dict(parse_qsl(parts.query))
+        query = parse_qsl(parts.query)
+        settings = _SETTINGS | named | dict(query)
+        # SQLAlchemy's spelling of servers to try in turn: ?host=a:5432&host=b:5432
+        servers = [_SERVER.fullmatch(value) for name, value in query if name == "host"]
+        if len(servers) > 1 or any(server and server[2] for server in servers):
+            settings["host"] = ",".join(server[1] for server in servers if server)
+            settings["port"] = ",".join(server[2] or "" for server in servers if server)
+        return settings
 
 
 class PostgresConnection:

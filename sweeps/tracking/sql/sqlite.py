@@ -51,6 +51,7 @@ class SqliteDatabase:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.folder: Path | None = path.parent
 
     def columns(self) -> dict[str, set[str]]:
         with self._reporting():
@@ -86,6 +87,7 @@ class SqliteDatabase:
         with self.connect() as connection, connection.transaction("schema"):
             if "sqlite_stat1" not in connection.tables():
                 connection.query("ANALYZE sqlite_master")  # makes the table, and reads nothing
+                connection.query("DROP TABLE IF EXISTS sqlite_stat4")  # some builds make this too
                 for row in _STATISTICS:
                     connection.query("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", row)
 

@@ -204,3 +204,15 @@ def test_files_that_a_server_keeps_elsewhere_are_not_written_beside_the_file(tmp
 def test_bad_uris_are_refused(uri):
     with pytest.raises(InputError, match="Write "):
         open_store(uri, "e")
+
+
+def test_a_batchs_files_are_synced_once_before_its_rows_are_seen(tmp_path, sqlite_uri, monkeypatch):
+    seen = []
+
+    def sync(folder):
+        files = len(list(Path(folder).rglob("*.safetensors")))
+        seen.append((files, sql(tmp_path, "SELECT count(*) FROM runs")))
+
+    monkeypatch.setattr("sweeps.tracking.artifacts.sync", sync)
+    open_store(sqlite_uri, "e").write(make_runs(20))
+    assert seen == [(20, [(0,)])]
