@@ -2,12 +2,13 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gdbase.wording import counted
-from sweeps.planning.settings import label, show
+from gdbase.wording import aligned, counted
+from sweeps.planning.settings import label
+from sweeps.report.tabulation import result_columns, runs_text, value_columns, written
 from sweeps.results.outcome import Outcome
-from sweeps.results.ranking import Entry, Leaderboard
+from sweeps.results.ranking import Leaderboard
 
 
 def print_outcome(outcome: Outcome, top: int) -> None:
@@ -15,16 +16,16 @@ def print_outcome(outcome: Outcome, top: int) -> None:
     counts = {name: getattr(outcome, name) for name in ("trained", "reused", "diverged", "failed")}
     tally = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
     print(f"{outcome.experiment}: {counted(outcome.planned, 'run')} ({tally or 'none finished'})\n")
-    header = ["", *board.axes, board.metric.name, "std err", "runs", ""]
-    print_table([header, *(_row(board, *pair) for pair in enumerate(board.entries[:top], 1))])
+    print(_table(board, top))
     if len(board.entries) > top:
         print(f"... and {counted(len(board.entries) - top, 'more setting')} (sweep best --top N)")
     print()
-    if board.baseline is not None:
-        print(f"Baseline, ignoring the inputs: {board.metric.name} {board.baseline:.5g}")
+    if board.baseline is not None and not board.metric.by_convergence:
+        print(f"Baseline, ignoring the inputs: {_scores({board.metric.name: board.baseline})}")
     if board.test_scores:
-        scores = ", ".join(f"{name} {value:.5g}" for name, value in board.test_scores.items())
-        print(f"The winner on the test rows (unbiased): {scores}")
+        print(f"The winner on the test rows (unbiased): {_scores(board.test_scores)}")
+    if board.test_baseline is not None:
+        print(f"The baseline on the test rows: {_scores({board.test_name: board.test_baseline})}")
     for note in board.notes:
         print(note)
     if outcome.best:
@@ -55,20 +56,19 @@ def print_failures(outcome: Outcome) -> None:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    """Align columns. Nothing is wrapped or cut, so a value can always be copied."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
+    print(aligned(rows))
 
 
-def _row(board: Leaderboard, rank: int, entry: Entry) -> list[str]:
-    values = entry.setting.values
-    gaps = {"diverged": entry.diverged, "missing": entry.missing}
-    return [
-        f"{rank:>2}{'~' if entry.tied else ''}",
-        *(show(values[name], 5) if name in values else "-" for name in board.axes),
-        "-" if entry.score is None else f"{entry.score:.5g}",
-        "-" if entry.error is None else f"{entry.error:.2g}",
-        str(len(entry.scores)),
-        ", ".join(f"{count} {name}" for name, count in gaps.items() if count),
-    ]
+def _table(board: Leaderboard, top: int) -> str:
+    entries = board.entries[:top]
+    columns = {
+        "": [f"{rank:>2}{'~' * entry.tied}" for rank, entry in enumerate(entries, 1)],
+        **value_columns(board, top),
+        **result_columns(board, top),
+        "runs": [runs_text(entry) for entry in entries],
+    }
+    return aligned([[*columns], *zip(*columns.values(), strict=True)])
+
+
+def _scores(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {written([value])[0]}" for name, value in scores.items())

@@ -11,7 +11,8 @@ from sweeps.report.markup import Chart, panels, section, shortened
 from sweeps.report.scales import Floats, Scale
 from sweeps.results.ranking import Entry, Leaderboard
 
-_COLOURS = ("#1f66c1", "#e08a1e", "#1b9470", "#b0509b", "#6b7684")
+_COLOURS = {"loss": "#1f66c1", "val_loss": "#d9730d"}
+_MOST_SETTINGS = 5
 _MOST_POINTS = 150
 _LOG_PAST = 4
 
@@ -33,25 +34,31 @@ def band(curves: list[Curve]) -> Band:
 
 
 def curves_section(board: Leaderboard, curves: Mapping[str, Mapping[str, Curve]]) -> str:
-    top = dict(zip(_COLOURS, board.entries, strict=False))
-    bands = {
-        name: {colour: band(own) for colour in top if (own := _own(top[colour], curves[name]))}
-        for name in sorted(curves, reverse=True)
-    }
-    charts = [_chart(name, by_colour) for name, by_colour in bands.items() if by_colour]
-    if not charts:
+    """A panel for each setting: together, short runs would be squeezed and like ones hidden."""
+    top = [
+        {name: band(own) for name in curves if (own := _own(entry, curves[name]))}
+        for entry in board.entries[:_MOST_SETTINGS]
+    ]
+    edges = [edge for bands in top for each in bands.values() for edge in (each.low, each.high)]
+    if not edges:
         return ""
+    y = Scale.around(np.concatenate(edges), _LOG_PAST)
+    figures = (
+        f"<figure><figcaption>{rank}. "
+        f"{escape(shortened(entry.setting.label(board.axes), 120) or 'the only setting')}"
+        f"</figcaption>{_chart(bands, y)}</figure>"
+        for rank, (entry, bands) in enumerate(zip(board.entries, top, strict=False), start=1)
+        if bands
+    )
     legend = "".join(
-        f'<li><i style="background:{colour}"></i>{rank}. '
-        f"{escape(shortened(entry.setting.label(board.axes), 120) or 'the only setting')}</li>"
-        for rank, (colour, entry) in enumerate(top.items(), start=1)
-        if any(colour in by_colour for by_colour in bands.values())
+        f'<li><i style="background:{_COLOURS[name]}"></i>{name}</li>' for name in curves
     )
     caption = (
-        "The top settings, in training units. A line is the median over seeds and folds, and its "
-        "band runs from the lowest to the highest. A run that stopped early keeps its last value."
+        "The top settings, in training units and on one scale. A line is the median over seeds "
+        "and folds, and its band runs from the lowest to the highest. A run that stopped early "
+        "keeps its last value."
     )
-    return section("Loss curves", caption, f'<ul class="legend">{legend}</ul>{panels(charts)}')
+    return section("Loss curves", caption, f'<ul class="legend">{legend}</ul>{panels(figures)}')
 
 
 def _own(entry: Entry, curves: Mapping[str, Curve]) -> list[Curve]:
@@ -59,12 +66,12 @@ def _own(entry: Entry, curves: Mapping[str, Curve]) -> list[Curve]:
     return [curve for curve in found if curve and len(curve.steps)]
 
 
-def _chart(name: str, bands: dict[str, Band]) -> str:
+def _chart(bands: dict[str, Band], y: Scale) -> str:
     last = max(float(band.steps[-1]) for band in bands.values())
-    extremes = np.concatenate([edge for band in bands.values() for edge in (band.low, band.high)])
-    chart = Chart(Scale(0, max(last, 1)), Scale.around(extremes, _LOG_PAST), "epoch", name)
-    for colour, (steps, low, _, high) in bands.items():
-        chart.band(steps, low, high, colour)
-    for colour in reversed(bands):  # the winner on top
-        chart.line(bands[colour].steps, bands[colour].median, colour=colour)
+    chart = Chart(Scale(0, max(last, 1)), y, "epoch", " and ".join(bands))
+    for name, (steps, low, _, high) in bands.items():
+        chart.band(steps, low, high, _COLOURS[name])
+    for name, (steps, _, median, _) in bands.items():
+        # Dashes let the training loss show through where the two agree.
+        chart.line(steps, median, "line dashed" if name == "val_loss" else "line", _COLOURS[name])
     return chart.svg()

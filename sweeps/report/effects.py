@@ -10,7 +10,7 @@ from sweeps.results.ranking import Leaderboard
 
 _LOG_PAST = 20
 _MOST_BINS = 24
-_LABEL_CHARACTERS = 56  # that fit along a chart
+_LABEL_CHARACTERS = 40  # that fit along a chart
 _LONGEST_LABEL = 16
 
 
@@ -18,14 +18,15 @@ def effects_section(study: Study, factors: list[Factor]) -> str:
     if not factors or not study.scored.any():
         return ""
     caption = (
-        "A pale dot is a setting's mean, a blue one the best there, and the ring the winner. "
+        "A pale dot is a setting, a blue one the best-ranked there, and the ring the winner. "
         "An axis's values are spaced evenly, in order."
     )
     if (study.costs[study.scored] > study.ceiling).any():
         caption += " An arrow stands for scores off the chart."
     if study.diverged.any():
         caption += " A red cross marks where runs diverged."
-    return section("Score against each axis", caption, panels(_effect(study, f) for f in factors))
+    what = study.metric.name.capitalize() if study.board.metric.by_convergence else "Score"
+    return section(f"{what} against each axis", caption, panels(_effect(study, f) for f in factors))
 
 
 def progress_section(board: Leaderboard) -> str:
@@ -48,13 +49,13 @@ def progress_section(board: Leaderboard) -> str:
 
 
 def _effect(study: Study, factor: Factor) -> str:
-    metric, codes = study.board.metric, factor.codes
+    metric, codes = study.metric, factor.codes
     shown = study.costs <= study.ceiling
     scores = study.scores(study.costs)
-    y = Scale.around([*study.scores(np.array([study.costs[0], study.ceiling]))], _LOG_PAST)
+    y = Scale.around([*study.scores(np.array([study.costs.min(), study.ceiling]))], _LOG_PAST)
     chart = Chart(_levels_scale(factor), y, factor.name, metric.name)
-    if study.board.baseline is not None:
-        chart.level(study.board.baseline, "baseline")
+    if study.baseline is not None:
+        chart.level(study.baseline, "baseline")
     chart.marks(codes[shown], scores[shown], "dots")
     worst_edge = study.scores(np.inf)
     arrow = markup.ARROW_DOWN if metric.higher_is_better else markup.ARROW_UP
@@ -68,7 +69,7 @@ def _effect(study: Study, factor: Factor) -> str:
     if is_number.sum() > 1:
         chart.line(codes[firsts[is_number]], scores[firsts[is_number]])
     chart.marks(codes[firsts], scores[firsts], "best")
-    chart.marks(codes[0], scores[0], "chosen", markup.RING)
+    chart.marks(codes[:1][shown[:1]], scores[0], "chosen", markup.RING)
     return chart.svg()
 
 

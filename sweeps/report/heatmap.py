@@ -11,8 +11,8 @@ from sweeps.report.scales import Floats, number
 from sweeps.report.study import Factor, Indices, Study
 
 _MOST_COLUMNS, _MOST_ROWS = 20, 16
-_LEFT, _TOP, _WIDTH, _ROW_HEIGHT = 150, 24, 760, 30
-_WIDEST_CELL = 110
+_TOP, _WIDTH, _ROW_HEIGHT = 24, 860, 30
+_WIDEST_CELL = 72
 _CHARACTER_WIDTH = 7
 _SHADES = np.array([(12, 59, 124), (72, 143, 208), (236, 243, 251)])  # best to worst
 
@@ -23,12 +23,15 @@ def heatmap_section(study: Study, factors: list[Factor]) -> str:
         return ""
     down, across = sorted(factors[:2], key=lambda factor: len(factor.levels))
     caption = (
-        f"The best mean {study.board.metric.name} in each cell. Darker ranks higher, and the "
+        f"The best {study.metric.name} in each cell. Darker is better, and the "
         "winner is outlined. An empty cell has no result."
     )
     if study.diverged.any():
         caption += " Red marks divergence: a cross if it left no score, otherwise a corner."
-    return section(f"{across.name} and {down.name}", caption, _heatmap(study, across, down))
+    title = f"{across.name} and {down.name}"
+    if study.board.metric.by_convergence:
+        title += f": {study.metric.name}"
+    return section(title, caption, _heatmap(study, across, down))
 
 
 def _heatmap(study: Study, across: Factor, down: Factor) -> str:
@@ -43,11 +46,13 @@ def _heatmap(study: Study, across: Factor, down: Factor) -> str:
     diverged = np.bincount(cell_of[study.diverged], minlength=rows * columns)
     shades = _shades(best)
     width, bottom = min(_WIDTH // columns, _WIDEST_CELL), _TOP + rows * _ROW_HEIGHT
+    row_labels = [shortened(name, 20) for name in row_names]
+    left = 16 + max(map(len, [down.name, *row_labels])) * _CHARACTER_WIDTH
 
     def corner(cell: int) -> tuple[int, int]:
-        return _LEFT + cell % columns * width, bottom - (cell // columns + 1) * _ROW_HEIGHT
+        return left + cell % columns * width, bottom - (cell // columns + 1) * _ROW_HEIGHT
 
-    parts = [text_at(_LEFT - 8, 14, down.name, "title end")]
+    parts = [text_at(left - 8, 14, down.name, "title end")]
     for cell in np.flatnonzero(np.isfinite(best) | (diverged > 0)).tolist():
         where = f"{across.name} {column_names[cell % columns]}, "
         where += f"{down.name} {row_names[cell // columns]}"
@@ -56,16 +61,16 @@ def _heatmap(study: Study, across: Factor, down: Factor) -> str:
     if study.scored[0]:
         x, y = corner(cell_of[0])
         parts.append(f'<path class="chosen" d="M{x} {y}h{width}v{_ROW_HEIGHT}h-{width}z"/>')
-    for row, name in enumerate(row_names):
-        parts.append(text_at(_LEFT - 8, corner(row * columns)[1] + 19, shortened(name, 20), "end"))
+    for row, name in enumerate(row_labels):
+        parts.append(text_at(left - 8, corner(row * columns)[1] + 19, name, "end"))
     labels = [shortened(name.partition(" to ")[0], 19) for name in column_names]
     stride = -(-(max(map(len, labels)) + 1) * _CHARACTER_WIDTH // width)
     for column in range(0, columns, stride):
-        parts.append(text_at(_LEFT + (column + 0.5) * width, bottom + 17, labels[column]))
+        parts.append(text_at(left + (column + 0.5) * width, bottom + 17, labels[column]))
     title = across.name if columns == len(across.levels) else f"{across.name}, from"
-    parts.append(text_at(_LEFT + columns * width / 2, bottom + 38, title, "title"))
+    parts.append(text_at(left + columns * width / 2, bottom + 38, title, "title"))
     label = f"Heat map of {across.name} and {down.name}"
-    return svg(_LEFT + _WIDTH + 40, bottom + 46, label, parts, "heat")
+    return svg(left + columns * width + 24, bottom + 46, label, parts, "heat")
 
 
 def _cell(

@@ -15,8 +15,8 @@ RING = "m-7 0a7 7 0 1 0 14 0a7 7 0 1 0 -14 0"
 ARROW_UP = "m-3 2l3 -4l3 4"
 ARROW_DOWN = "m-3 -2l3 4l3 -4"
 
-_WIDTH, _HEIGHT = 520, 270
-_LEFT, _RIGHT, _TOP, _BOTTOM = 66, 500, 28, 226
+_WIDTH, _HEIGHT = 380, 250  # so that on a phone the text is still 10 px
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 360, 28, 206
 _GRAIN = 4  # marks that share a square this wide are drawn once, which bounds a chart's size
 
 
@@ -42,7 +42,8 @@ def text_at(x: float, y: float, text: str, style: str = "") -> str:
 
 def svg(width: float, height: float, label: str, parts: Iterable[str], style: str = "") -> str:
     return (
-        f'<svg viewBox="0 0 {width:.0f} {height:.0f}" class="{style}" role="img" '
+        f'<svg viewBox="0 0 {width:.0f} {height:.0f}" style="--width:{width:.0f}px" '
+        f'class="{style}" role="img" '
         f'aria-label="{escape(label)}">{"".join(parts)}</svg>'
     )
 
@@ -54,8 +55,8 @@ class Chart:
         self._x, self._y = x, y
         self._label = f"{y_title} against {x_title}"
         self._parts = [
-            text_at(8, 14, shortened(y_title, 60) + (" (log scale)" * y.log), "title start"),
-            text_at((_LEFT + _RIGHT) / 2, _HEIGHT - 8, shortened(x_title, 60), "title"),
+            text_at(8, 14, shortened(y_title, 36) + (" (log scale)" * y.log), "title start"),
+            text_at((_LEFT + _RIGHT) / 2, _HEIGHT - 8, shortened(x_title, 40), "title"),
         ]
         for value, label in y.ticks():
             at = float(self._down(value))

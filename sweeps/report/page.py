@@ -1,6 +1,6 @@
 """The report's page. It holds no script, and loads nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from sweeps.report.effects import effects_section, progress_section
 from sweeps.report.fit import fit_section
 from sweeps.report.heatmap import heatmap_section
 from sweeps.report.standings import headline, leaderboard_section
-from sweeps.report.study import study
+from sweeps.report.study import convergence_studies, study
 from sweeps.report.variance import decompose, variance_section
 from sweeps.results.ranking import Leaderboard
 
@@ -44,17 +44,12 @@ def render(
     `curves` holds loss and val_loss by run id, for the top settings. `evaluation` is the winner's
     on the test rows if the board has test scores, and otherwise on the rows that rank.
     """
-    facts = study(board)
-    shares = decompose(facts)
-    strongest_first = sorted(facts.factors, key=lambda f: -shares.axes[f.name] if shares else 0)
     sections = [
         headline(board),
         leaderboard_section(board),
         curves_section(board, curves),
         progress_section(board),
-        variance_section(facts, shares),
-        effects_section(facts, strongest_first),
-        heatmap_section(facts, strongest_first),
+        *_axis_sections(board),
         fit_section(evaluation, _scored_rows(board)) if evaluation else "",
     ]
     return _PAGE.format(
@@ -63,6 +58,21 @@ def render(
         subtitle=escape(_subtitle(board)),
         body="".join(sections),
     )
+
+
+def _axis_sections(board: Leaderboard) -> Iterator[str]:
+    """What each axis does to the score, or to convergence if that is what ranks."""
+    if board.metric.by_convergence and board.entries[0].converged:
+        for facts in convergence_studies(board):
+            yield effects_section(facts, facts.factors)
+            yield heatmap_section(facts, facts.factors)
+        return
+    facts = study(board)
+    shares = decompose(facts)
+    strongest_first = sorted(facts.factors, key=lambda f: -shares.axes[f.name] if shares else 0)
+    yield variance_section(facts, shares)
+    yield effects_section(facts, strongest_first)
+    yield heatmap_section(facts, strongest_first)
 
 
 def _scored_rows(board: Leaderboard) -> str:

@@ -55,7 +55,7 @@ class Scale:
             return list(self.labels)
         if self.log:
             return [(value, number(value)) for value in self._log_ticks()]
-        rough = (self.high - self.low) / 6
+        rough = (self.high - self.low) / 5.5
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         digits = 2 + math.ceil(math.log10(max(abs(self.low), abs(self.high)) / step))

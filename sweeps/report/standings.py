@@ -3,8 +3,8 @@
 from html import escape
 
 from sweeps.report.markup import cells, section, shortened, svg
-from sweeps.report.scales import Scale, number
-from sweeps.report.study import NO_EFFECT, spelled
+from sweeps.report.scales import Scale
+from sweeps.report.tabulation import result_columns, runs_text, value_columns, written
 from sweeps.results.ranking import Entry, Leaderboard
 
 _MOST_ROWS = 12
@@ -12,64 +12,66 @@ _BAR_WIDTH = 120
 
 
 def headline(board: Leaderboard) -> str:
-    """Cards for the winner, its score, the baseline and the test score, then the notes."""
+    """Cards for the winner, its results and its test score, then the notes."""
     cards = []
     metric = board.metric
-    if (winner := board.winner) and winner.score is not None:
-        spread = "" if winner.error is None else f"± {number(winner.error, 2)}; "
-        direction = "higher" if metric.higher_is_better else "lower"
+    if winner := board.winner:
+        results = {name: texts[0] for name, texts in result_columns(board, 1).items()}
         if name := winner.setting.label(board.axes):
             cards.append(_card("Winner", shortened(name, 300), "", "wide"))
-        cards.append(_card(metric.name, number(winner.score), f"{spread}{direction} is better"))
-    test = f"test_{metric.name.partition('_')[2]}"
-    if test in board.test_scores:
-        cards.append(_card(test, number(board.test_scores[test]), "the unbiased score"))
-    if board.baseline is not None:
-        cards.append(_card("Baseline", number(board.baseline), "ignoring the inputs"))
+        if metric.tolerance and winner.converged:
+            remark = f"in a median of {results['median epochs']} epochs"
+            cards.append(_card("Converged", results["converged"], remark))
+        spread = "" if winner.error is None else f" ± {results['std err']}"
+        remark = f"{'higher' if metric.higher_is_better else 'lower'} is better"
+        cards.append(_card(metric.name, results[metric.name] + spread, remark, "", board.baseline))
+    if (test := board.test_scores.get(board.test_name)) is not None:
+        [figure] = written([test])
+        cards.append(_card(board.test_name, figure, "unbiased", "", board.test_baseline))
     notes = board.notes and f'<ul class="notes">{cells("li", board.notes)}</ul>'
     return f'<dl class="cards">{"".join(cards)}</dl>{notes or ""}\n'
 
 
 def leaderboard_section(board: Leaderboard) -> str:
+    """Results come before the axes, so that a narrow screen shows them."""
     entries = board.entries[:_MOST_ROWS]
     ends = [end for entry in entries if entry.complete for end in _interval(entry)]
     scale = Scale.around(ends or [0])
-    header = cells("th", ["Rank", *board.axes, board.metric.name, "Std err", "", "Runs"])
-    rows = [_row(board, rank, entry, scale) for rank, entry in enumerate(entries, start=1)]
-    if board.baseline is not None:
-        texts = ["baseline", *[""] * len(board.axes), number(board.baseline, 5), "", "", ""]
-        rows.append(f'<tr class="baseline">{cells("td", texts)}</tr>')
-    caption = "Settings by their mean over seeds and folds, with one standard error either side."
+    ranks = [f"{'~ ' * entry.tied}{rank}" for rank, entry in enumerate(entries, 1)]
+    left = {"rank": ranks, **result_columns(board, _MOST_ROWS)}
+    right = {**value_columns(board, _MOST_ROWS), "runs": [*map(runs_text, entries)]}
+    rows = [f'<tr>{cells("th", left)}<th class="bar"></th>{cells("th", right)}</tr>']
+    for place, entry in enumerate(entries):
+        before, after = (
+            cells("td", (shortened(texts[place], 30) for texts in side.values()))
+            for side in (left, right)
+        )
+        style = "winner" if entry is board.winner else "" if entry.complete else "incomplete"
+        bar = _bar(entry, scale) if entry.complete and not board.metric.by_convergence else ""
+        rows.append(f'<tr class="{style}">{before}<td class="bar">{bar}</td>{after}</tr>')
+    if board.metric.by_convergence:
+        caption = "Settings by the share of their runs that converged, then by those runs' epochs."
+    else:
+        caption = (
+            "Settings by their mean over seeds and folds, with one standard error either side. "
+            "All are scored on the same rows, so bars can overlap where one is clearly better."
+        )
     if any(entry.tied for entry in entries):
-        caption += " ~ marks those within noise of the winner."
-    if entries and entries[0].setting.replicates[-1].fold:
-        caption += " Settings are compared fold by fold, so bars can overlap where one is better."
+        caption += " ~ marks those that can't be told from the winner."
     if len(board.entries) > len(entries):
         caption += f" These are the first {len(entries)} of {len(board.entries):,}."
-    body = f'<table class="ranking"><tr>{header}</tr>{"".join(rows)}</table>'
-    return section("Leaderboard", caption, body)
+    return section("Leaderboard", caption, f'<table class="ranking">{"".join(rows)}</table>')
 
 
-def _card(title: str, value: str, remark: str, style: str = "") -> str:
+def _card(
+    title: str, value: str, remark: str, style: str = "", baseline: float | None = None
+) -> str:
+    if baseline is not None:
+        remark += f"; {written([baseline])[0]} if the inputs are ignored"
     return (
         f'<div class="{style}"><dt>{escape(title)}</dt>'
         f"<dd>{escape(value)}<small>{escape(remark)}</small></dd></div>"
     )
-
-
-def _row(board: Leaderboard, rank: int, entry: Entry, scale: Scale) -> str:
-    values = entry.setting.values
-    texts = [
-        f"{'~ ' * entry.tied}{rank}",
-        *(shortened(spelled(values.get(name, NO_EFFECT), 5), 30) for name in board.axes),
-        "" if entry.score is None else number(entry.score, 5),
-        "" if entry.error is None else number(entry.error, 2),
-    ]
-    gaps = {"diverged": entry.diverged, "missing": entry.missing}
-    runs = ", ".join([f"{len(entry.scores):,}", *(f"{n:,} {why}" for why, n in gaps.items() if n)])
-    style = "winner" if entry is board.winner else "" if entry.complete else "incomplete"
-    bar = _bar(entry, scale) if entry.complete else ""
-    return f'<tr class="{style}">{cells("td", texts)}<td>{bar}</td>{cells("td", [runs])}</tr>'
 
 
 def _interval(entry: Entry) -> list[float]:

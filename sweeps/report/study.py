@@ -1,6 +1,6 @@
 """A leaderboard as arrays with one item for each setting, in the order of its entries."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sweeps.planning.settings import show
 from sweeps.report.scales import Floats, number
-from sweeps.results.ranking import Leaderboard
+from sweeps.results.ranking import Leaderboard, Metric
 
 Indices = NDArray[np.intp]
 
@@ -43,6 +43,8 @@ class Factor:
 @dataclass(frozen=True)
 class Study:
     board: Leaderboard
+    metric: Metric  # what is drawn
+    baseline: float | None
     factors: list[Factor]  # the axes with more than one value
     costs: Floats  # the score, turned so that lower is better; infinite unless all runs have one
     diverged: NDArray[np.bool_]  # whether any run did
@@ -53,7 +55,7 @@ class Study:
         return np.isfinite(self.costs)
 
     def scores(self, costs: Any) -> Any:
-        return self.board.metric.cost(costs)  # turning is its own inverse
+        return self.metric.cost(costs)  # turning is its own inverse
 
     def best_by(self, groups: Indices, count: int) -> Floats:
         """The lowest cost in each group; infinite where no setting has one."""
@@ -63,12 +65,31 @@ class Study:
 
 
 def study(board: Leaderboard) -> Study:
+    """Of the score."""
+    scores = [entry.score if entry.complete else None for entry in board.entries]
+    return _study(board, board.metric, scores, board.baseline)
+
+
+def convergence_studies(board: Leaderboard) -> list[Study]:
+    """Of how often settings converge, and of how soon."""
     entries = board.entries
-    scores = np.array([entry.score if entry.complete else None for entry in entries], np.float64)
-    costs = np.nan_to_num(-scores if board.metric.higher_is_better else scores, nan=np.inf)
-    diverged = np.array([not entry.complete and entry.diverged > 0 for entry in entries], bool)
+    shares = [None if e.missing else len(e.converged) / len(e.runs) for e in entries]
+    epochs = [None if e.missing else e.median_epochs for e in entries]
+    often = _study(board, Metric("share converged", higher_is_better=True), shares, None)
+    soon = _study(board, Metric("median epochs", higher_is_better=False), epochs, None)
+    return [
+        replace(each, ceiling=each.costs[each.scored].max(initial=-1)) for each in (often, soon)
+    ]
+
+
+def _study(
+    board: Leaderboard, metric: Metric, scores: list[float | None], baseline: float | None
+) -> Study:
+    costs = np.nan_to_num(np.array(scores, np.float64) * metric.cost(1), nan=np.inf)
+    diverged = np.array([not e.complete and e.diverged > 0 for e in board.entries], bool)
     factors = [factor for name in board.axes if len((factor := _factor(board, name)).levels) > 1]
-    return Study(board, factors, costs, diverged, _ceiling(board, costs[np.isfinite(costs)]))
+    ceiling = _ceiling(costs[np.isfinite(costs)], baseline and metric.cost(baseline))
+    return Study(board, metric, baseline, factors, costs, diverged, ceiling)
 
 
 def _factor(board: Leaderboard, name: str) -> Factor:
@@ -87,11 +108,10 @@ def _place(value: Any) -> tuple[Any, ...]:
     return 1, value == NO_EFFECT, str(value)
 
 
-def _ceiling(board: Leaderboard, costs: Floats) -> float:
+def _ceiling(costs: Floats, baseline: float | None) -> float:
     """A setting on the brink of diverging must not flatten all the others into one line."""
     if not len(costs):
         return np.inf
     best, median = costs.min(), np.sort(costs)[(len(costs) - 1) // 2]
-    baseline = None if board.baseline is None else board.metric.cost(board.baseline)
     reach = 1.25 * (baseline - best) if baseline is not None and baseline > best else 0.0
     return float(min(costs.max(), best + (reach or 4 * (median - best) or np.inf)))

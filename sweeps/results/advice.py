@@ -1,4 +1,4 @@
-"""Say what a leaderboard alone doesn't: ties, edges of ranges and unfinished learning."""
+"""Say what a leaderboard alone doesn't: what it can tell apart, and what to try next."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,46 +7,102 @@ import numpy as np
 
 from gdbase.wording import counted
 from gdengine.config import PARAMETERS
-from sweeps.grid.axes import Interval
+from sweeps.grid.axes import SEEDS, Interval
 from sweeps.planning.settings import show
 from sweeps.planning.space import Space
 from sweeps.planning.trials import Curve
 from sweeps.results.ranking import Entry, Metric
 
 EDGE = 0.05  # the outer share of a continuous range that counts as its edge
+NEAR_EDGE = 1 / 3  # the outer share of an axis's values, which must hold all that tie
+MANY_TIES = 10
 STILL_FALLING = 0.002  # the relative drop in loss over the last fifth of the epochs
 
 
 def advise(
-    entries: Sequence[Entry], space: Space, metric: Metric, curves: Sequence[Curve]
+    entries: Sequence[Entry],
+    space: Space,
+    metric: Metric,
+    curves: Sequence[Curve],
+    rows_counted: bool,
 ) -> Iterator[str]:
-    """`entries` are ranked; `curves` are the winner's val_loss, or loss if none is held out."""
+    """`entries` are ranked and compared; `rows_counted` says whether the rows' luck was known.
+
+    `curves` are the winner's val_loss, or its loss if nothing is held out.
+    """
     winner = entries[0]
     if winner.score is None:
         if winner.diverged:
             yield "Every run diverged. Try a smaller alpha."
         return
-    if not winner.complete:
+    if winner.cost(metric) is None:
         yield "No setting finished on all its seeds and folds, so this winner is not reliable."
+        return
+    converging = metric.by_convergence and bool(winner.converged)
+    if metric.tolerance and not any(entry.converged for entry in entries):
+        ranking = f", so settings are ranked by {metric.name}" * metric.by_convergence
+        yield f"No run reached `tolerance`{ranking}. Raise it, or try more epochs."
     baseline = space.basis.baseline.get(metric.name)
     if (
         baseline is not None
         and space.basis.rows > 1
+        and not converging
         and metric.cost(winner.score) >= metric.cost(baseline)
     ):
         yield "The winner is no better than the baseline, which ignores the inputs."
-    if ties := sum(entry.tied for entry in entries):
-        others = "1 other setting is" if ties == 1 else f"{ties:,} other settings are"
-        yield f"{others} within noise of the winner (marked ~)."
-    if len(entries) > 1 and len(winner.runs) == 1 and "seed" not in winner.setting.inert:
-        yield "One run per setting can't tell merit from luck. Add `seed: {from: 0, to: 4}`."
-    if not 0 < ties == len(entries) - 1:  # if all are alike, the winner's place says nothing
-        for name, value in winner.setting.values.items():
-            if name != "epochs" and (edge := _edge(space, name, value)):
-                yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try beyond it."
-    if _still_improving(entries, curves):
+    yield from _told_apart(entries, space, metric, rows_counted)
+    group = [winner, *(entry for entry in entries if entry.tied)]
+    for name, value in winner.setting.values.items():
+        edge = name not in ("epochs", "tolerance") and _edge(space, name, value)
+        if edge and _gathers_at(edge, name, group, entries):
+            yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try beyond it."
+    if not converging and _still_improving(entries, curves):
         epochs = counted(winner.setting.values["epochs"], "epoch")
         yield f"The winner was still improving after {epochs}. Try more."
+
+
+def _told_apart(
+    entries: Sequence[Entry], space: Space, metric: Metric, rows_counted: bool
+) -> Iterator[str]:
+    """Which settings are worse than the winner, allowing for which kinds of luck."""
+    winner, basis = entries[0], space.basis
+    rivals = [entry for entry in entries[1:] if entry.cost(metric) is not None]
+    drawn = [dict(replicate.seeds) for replicate in winner.setting.replicates]
+    draws = {name: len({each[name] for each in drawn}) for name in SEEDS if name in drawn[0]}
+    held_out = basis.held_out and not (metric.by_convergence and winner.converged)
+    kinds = {
+        "seeds": draws.get("seed", 0) > 1,
+        "row orders": draws.get("shuffle_seed", 0) > 1,
+        "held-out rows": held_out and (rows_counted or basis.folds > 1),
+    }
+    luck = _all_of([kind for kind, is_counted in kinds.items() if is_counted])
+    allowing = luck and f", allowing for the luck of {luck}"
+    if tied := [rank for rank, entry in enumerate(rivals, 2) if entry.tied]:
+        worse = len(rivals) - len(tied)
+        rest = f" The other {worse:,} are worse." if worse > 1 else " The other is worse." * worse
+        others = counted(len(tied), "setting")
+        yield f"{others} can't be told from the winner (marked ~){allowing}.{rest}"
+        if tied[-1] > len(tied) + 1:
+            steady = next(rank for rank, entry in enumerate(rivals, 2) if not entry.tied)
+            yield f"Rank {steady} has no ~ though rank {tied[-1]} has: it trails more steadily."
+        if kinds["held-out rows"] and basis.folds == 1 and len(tied) >= MANY_TIES:
+            yield "`folds: 5` would score every row, and so tell more settings apart."
+    elif rivals and (luck or not draws):
+        finished = " that finished" * (len(rivals) < len(entries) - 1)
+        yield f"The winner is clear: every other setting{finished} is worse{allowing}."
+    if rivals and draws and max(draws.values()) == 1:
+        yield "One seed can't tell merit from luck. Add `seed: {from: 0, to: 4}`."
+    elif rivals and draws.get("shuffle_seed") == 1:
+        yield "All runs share one row order, so its luck is not counted and may pick the winner."
+    if held_out and not kinds["held-out rows"]:
+        yield (
+            "The luck of the held-out rows is not counted: that takes the table as it was, with "
+            "at least two held-out rows, groups or times."
+        )
+
+
+def _all_of(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def _still_improving(entries: Sequence[Entry], curves: Sequence[Curve]) -> bool:
@@ -54,11 +110,22 @@ def _still_improving(entries: Sequence[Entry], curves: Sequence[Curve]) -> bool:
     ran_out = sum(run is not None and run.outcome == "completed" for run in winner.runs)
     if ran_out * 2 <= len(winner.runs) or not curves:
         return False
-    others = (entry.setting.values for entry in entries)
-    longer = (other for other in others if other["epochs"] > values["epochs"])
-    if any(other | {"epochs": 0} == values | {"epochs": 0} for other in longer):
-        return False  # more epochs were tried, and lost
+    # More epochs were tried and lost, or fewer did as well.
+    against = (
+        e.setting.values for e in entries if e.tied or e.setting.values["epochs"] > values["epochs"]
+    )
+    if any(other | {"epochs": 0} == values | {"epochs": 0} for other in against):
+        return False
     return bool(np.median([*map(_drop, curves)]) > STILL_FALLING)
+
+
+def _gathers_at(edge: str, name: str, group: Sequence[Entry], entries: Sequence[Entry]) -> bool:
+    """Whether all of `group` lie near that edge. If one that ties doesn't, the best may not."""
+    sizes = {_size(entry.setting.values.get(name)) for entry in entries}
+    tried = sorted((size for size in sizes if size is not None), reverse=edge == "upper")
+    near = set(tried[: max(round(len(tried) * NEAR_EDGE), 1)])
+    values = (entry.setting.values for entry in group)
+    return all(_size(each[name]) in near for each in values if name in each)
 
 
 def _edge(space: Space, name: str, value: Any) -> str | None:

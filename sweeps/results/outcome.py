@@ -47,12 +47,17 @@ class Outcome:
     def to_json(self) -> dict[str, Any]:
         names = ("experiment", "planned", "trained", "reused", "diverged", "failed")
         document = {name: getattr(self, name) for name in (*names, "rows", "fingerprint", "link")}
-        document["metric"], document["higher_is_better"] = self.leaderboard.metric
+        board = self.leaderboard
+        document["metric"], document["higher_is_better"], *_ = board.metric
+        document["rank_by"] = board.metric.rank_by
         document["best"] = self.best and {
             name: value for name, value in self.best._asdict().items() if value is not None
         }
+        if self.best:
+            document["best"] |= board.entries[0].convergence(board.metric)
         if self.best and self.best.test_score is not None:
             document["test_score"] = self.best.test_score
+            document["test_baseline"] = board.test_baseline
         if self.registered:
             document["registered"] = self.registered._asdict()
-        return document | {"baseline": self.leaderboard.baseline, "notes": self.leaderboard.notes}
+        return document | {"baseline": board.baseline, "notes": board.notes}

@@ -1,23 +1,48 @@
-"""Rank settings by their mean score over seeds and folds."""
+"""Rank settings by their mean score over seeds and folds, or by how they converge."""
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import statistics
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gdbase.errors import InputError
 from gdbase.wording import either, shown
+from sweeps.grid.axes import Block
 from sweeps.planning.settings import Basis, Replicate, Setting
 from sweeps.table.scores import SCORES
-from sweeps.tracking.store import Stored
+
+CONVERGENCE = "convergence"
+_EPOCHS = "epochs_run"
+
+
+class Scored(Protocol):
+    """What ranking needs of a stored run."""
+
+    @property
+    def run_id(self) -> str: ...
+    @property
+    def outcome(self) -> str: ...
+    @property
+    def metrics(self) -> Mapping[str, float]: ...
 
 
 class Metric(NamedTuple):
-    """The score that orders settings."""
+    """What orders settings."""
 
-    name: str  # as in MLflow: val_rmse
+    name: str  # of the score, as in MLflow: val_rmse
     higher_is_better: bool
+    tolerance: bool = False  # whether runs can converge
+    by_convergence: bool = False  # if so, the score only breaks ties
+
+    @property
+    def rank_by(self) -> str:
+        return CONVERGENCE if self.by_convergence else self.name
+
+    @property
+    def needs(self) -> list[str]:
+        """The metrics to read of each run."""
+        return [self.name, _EPOCHS] if self.tolerance else [self.name]
 
     def cost(self, score: float) -> float:
         """The score, turned so that lower is better."""
@@ -26,13 +51,14 @@ class Metric(NamedTuple):
 
 @dataclass(slots=True)
 class Entry:
-    """One setting's line on the leaderboard."""
+    """One setting's line on the leaderboard. `uncertainty.compare` sets `error` and `tied`."""
 
     setting: Setting
-    runs: list[Stored | None]  # one for each of the setting's replicates; None if missing
+    runs: list[Scored | None]  # one for each of the setting's replicates; None if missing
     scores: list[float]  # of the runs that have one
     score: float | None  # their mean
-    tied: bool = False  # within noise of the winner
+    error: float | None = None  # its standard error, if anything shows it
+    tied: bool = False  # it can't be told from the winner
 
     @property
     def complete(self) -> bool:
@@ -47,9 +73,31 @@ class Entry:
         return sum(run is not None and run.outcome == "diverged" for run in self.runs)
 
     @property
-    def error(self) -> float | None:
-        """The standard error of the mean; None for fewer than two scores."""
-        return math.sqrt(_variance_of_mean(self.scores)) if len(self.scores) > 1 else None
+    def converged(self) -> list[float]:
+        """The epochs of each run that reached `tolerance`."""
+        return [run.metrics[_EPOCHS] for run in self.runs if run and run.outcome == "converged"]
+
+    @property
+    def median_epochs(self) -> float | None:
+        """Of the runs that converged."""
+        return statistics.median(epochs) if (epochs := self.converged) else None
+
+    def convergence(self, metric: Metric) -> dict[str, float | None]:
+        """What JSON and CSV add under `tolerance`."""
+        if not metric.tolerance:
+            return {}
+        return {"converged": len(self.converged), "median_epochs": self.median_epochs}
+
+    def cost(self, metric: Metric) -> float | None:
+        """One number that orders settings, lowest first; None for one that is out of the race."""
+        if (
+            metric.by_convergence
+            and not self.missing
+            and (epochs := self.median_epochs) is not None
+        ):
+            # One more run in a million that converges outweighs any number of epochs.
+            return epochs - 1e14 * len(self.converged) / len(self.runs)
+        return metric.cost(self.score) if self.complete and self.score is not None else None
 
     def best_run(self, metric: Metric) -> tuple[str, Replicate] | None:
         """The id and replicate of the run with the best score, if any has one."""
@@ -82,6 +130,12 @@ class Leaderboard:
     progress: list[Step]  # each improvement in the order searched, then the end
     notes: list[str]  # sentences that qualify the result
     test_scores: dict[str, float]  # of the winner's model, such as test_rmse
+    test_baseline: float | None = None  # the baseline on those same rows
+
+    @property
+    def test_name(self) -> str:
+        """The name of the score that ranks, on the test rows."""
+        return f"test_{self.metric.name.partition('_')[2]}"
 
     @property
     def winner(self) -> Entry | None:
@@ -89,76 +143,39 @@ class Leaderboard:
         return self.entries[0] if self.entries and self.entries[0].scores else None
 
 
-def choose_metric(rank_by: str | None, basis: Basis) -> Metric:
+def choose_metric(rank_by: str | None, basis: Basis, blocks: Iterable[Block] = ()) -> Metric:
     """The baseline has just those scores that can be computed on every fold."""
+    axes = (block.axes["tolerance"] for block in blocks if "tolerance" in block.axes)
+    tolerance = any(value is not None for axis in axes for value in axis.values)
     prefix = "val_" if basis.held_out else "train_"
-    name = rank_by or prefix + ("rmse" if basis.task == "regression" else "log_loss")
+    name = prefix + ("rmse" if basis.task == "regression" else "log_loss")
+    by_convergence = rank_by == CONVERGENCE if rank_by else tolerance and not basis.held_out
+    if by_convergence and not tolerance:
+        message = "no run can converge without a loss to reach. Add `tolerance` to the grid."
+        raise InputError(message, key=("rank_by",))
+    if rank_by and not by_convergence:
+        name = rank_by
     if name not in basis.baseline:
-        known = either(basis.baseline)
+        known = either([*basis.baseline, *[CONVERGENCE] * tolerance])
         raise InputError(f"these rows give no {shown(name)}. Use {known}.", key=("rank_by",))
-    return Metric(name, SCORES[name.removeprefix(prefix)].higher_is_better)
+    higher_is_better = SCORES[name.removeprefix(prefix)].higher_is_better
+    return Metric(name, higher_is_better, tolerance, by_convergence)
 
 
-def score(setting: Setting, stored: Mapping[str, Stored], metric: Metric) -> Entry:
+def score(setting: Setting, stored: Mapping[str, Scored], metric: Metric) -> Entry:
     runs = [stored.get(key) for key in setting.keys]
     scores = [run.metrics[metric.name] for run in runs if run and metric.name in run.metrics]
-    return Entry(setting, runs, scores, _mean(scores) if scores else None)
-
-
-def order(entry: Entry, metric: Metric) -> tuple[object, ...]:
-    """Sort key: complete settings first, then by score; exact ties go to the cheaper setting."""
-    values = entry.setting.values
-    cost = math.inf if entry.score is None else metric.cost(entry.score)
-    size = sum(values.get("hidden", ()))
-    return not entry.complete, cost, size, values["epochs"], entry.setting.identity
+    mean = math.fsum(scores) / len(scores) if scores else None  # fsum: the same in any order
+    return Entry(setting, runs, scores, mean)
 
 
 def rank(entries: Iterable[Entry], metric: Metric) -> list[Entry]:
-    """Sort entries best first, and mark those that can't be told from the winner."""
-    ranked = sorted(entries, key=lambda entry: order(entry, metric))
-    for entry in ranked[1:]:
-        if not entry.complete:
-            break
-        entry.tied = entry.score == ranked[0].score or _within_noise(entry, ranked[0])
-    return ranked
+    """Best first, and those out of the race last. Exact ties go to the cheaper setting."""
 
+    def order(entry: Entry) -> tuple[object, ...]:
+        values, cost = entry.setting.values, entry.cost(metric)
+        by_score = math.inf if entry.score is None else metric.cost(entry.score)
+        cheapness = sum(values.get("hidden", ())), values["epochs"]
+        return math.inf if cost is None else cost, by_score, cheapness, entry.setting.identity
 
-def _within_noise(entry: Entry, winner: Entry) -> bool:
-    """Whether a two-sided t-test at 5% fails to separate two complete settings."""
-    if winner.setting.replicates[-1].fold:
-        # Both saw the same folds, and a hard fold is hard for both: compare fold by fold.
-        best = _by_fold(winner)
-        gaps = [a - b for a, b in zip(_by_fold(entry), best, strict=True)]
-        gap, variance, freedom = _mean(gaps), _variance_of_mean(gaps), len(gaps) - 1
-    else:
-        best = winner.scores
-        gap = _mean(entry.scores) - _mean(best)
-        variance = _variance_of_mean(entry.scores) + _variance_of_mean(best)
-        freedom = len(entry.scores) + len(best) - 2
-    # A setting whose runs are all over the place is not the winner's equal on that account.
-    variance = min(variance, 10 * _variance_of_mean(best))
-    return freedom > 0 and abs(gap) <= _t_quantile(freedom) * math.sqrt(variance)
-
-
-def _by_fold(entry: Entry) -> list[float]:
-    folds = defaultdict(list)
-    for replicate, value in zip(entry.setting.replicates, entry.scores, strict=True):
-        folds[replicate.fold].append(value)
-    return [_mean(values) for values in folds.values()]
-
-
-def _mean(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)  # fsum: the same in any order
-
-
-def _variance_of_mean(values: Sequence[float]) -> float:
-    count, mean = len(values), _mean(values)
-    squares = sum((value - mean) * (value - mean) for value in values)
-    return squares / (count * (count - 1)) if count > 1 else 0.0
-
-
-def _t_quantile(freedom: int) -> float:
-    """Student's t at 97.5%, by its series in 1/freedom: importing SciPy would cost a second."""
-    if freedom == 1:
-        return 12.706
-    return 1.96 + 2.372 / freedom + 2.822 / freedom**2 + 2.556 / freedom**3 + 2.1 / freedom**4
+    return sorted(entries, key=order)

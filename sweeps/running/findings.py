@@ -1,6 +1,7 @@
 """Gather from the store what the leaderboard and the report show."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from sweeps.model.model import Evaluation, Model
 from sweeps.planning.settings import new_epochs
 from sweeps.results.advice import advise
 from sweeps.results.ranking import Entry, Leaderboard, Metric, Step
+from sweeps.results.row_luck import RowLuck, row_luck
+from sweeps.results.uncertainty import compare
 from sweeps.results.winner import evaluate, finished_ids
 from sweeps.running.choice import Choice
 from sweeps.table.dataset import Dataset
@@ -17,6 +20,7 @@ from sweeps.tracking.store import Store
 
 TOP = 5  # settings whose curves are drawn and compared
 TOP_RUNS = 40  # of each
+REQUESTS_AT_ONCE = 8
 
 
 class Findings(NamedTuple):
@@ -37,7 +41,18 @@ def gather(
     plan, winner = choice.plan, choice.ranked[0]
     metric, basis, method = plan.metric, plan.space.basis, plan.grid.spec.search.method
     curves = store.curves(finished_ids(winner)[:TOP_RUNS], "val_loss" if basis.held_out else "loss")
-    notes = [*choice.gaps, *advise(choice.ranked, plan.space, metric, [*curves.values()])]
+
+    def load_all(run_ids: list[str]) -> list[Model]:
+        if store.folder:
+            return [*map(load, run_ids)]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+            return [*pool.map(load, run_ids)]
+
+    kept = recorded.get("row_luck")
+    rows = row_luck(choice.ranked, metric, dataset, load_all, kept and RowLuck(**kept))
+    compare(choice.ranked, metric, rows)
+    advice = advise(choice.ranked, plan.space, metric, [*curves.values()], rows is not None)
+    notes = [*choice.gaps, *advice]
     evaluation, test_scores = None, recorded.get("test_scores", {})
     if dataset and choice.model:
         evaluation = evaluate(dataset, choice.model, winner, metric, load)
@@ -50,6 +65,7 @@ def gather(
                 f"The winner never predicts {shown(evaluation.classes[never[0]])}. Try "
                 "`class_weight: balanced`, or use `sweep predict --probabilities`."
             )
+    by_score_over_time = method != "grid" and not metric.by_convergence
     board = Leaderboard(
         experiment=plan.grid.experiment,
         method=method,
@@ -57,11 +73,12 @@ def gather(
         axes=plan.axes,
         entries=choice.ranked,
         baseline=basis.baseline.get(metric.name),
-        progress=[] if method == "grid" else _progress(choice.searched, metric),
+        progress=_progress(choice.searched, metric) if by_score_over_time else [],
         notes=notes,
         test_scores=test_scores,
     )
-    return Findings(choice, board, evaluation, {"test_scores": test_scores})
+    kept = {"test_scores": test_scores, "row_luck": rows and rows._asdict()}
+    return Findings(choice, board, evaluation, kept)
 
 
 def report_of(findings: Findings, store: Store) -> str:

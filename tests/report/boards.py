@@ -7,6 +7,7 @@ import numpy as np
 from sweeps.planning.settings import Replicate, Setting
 from sweeps.planning.trials import Curve
 from sweeps.results.ranking import Leaderboard, Metric, rank, score
+from sweeps.results.uncertainty import compare
 from sweeps.tracking.store import Stored
 
 RMSE = Metric("val_rmse", higher_is_better=False)
@@ -41,7 +42,9 @@ def board_of(points, scoring, *, seeds=1, folds=1, metric=RMSE, **fields):
         "notes": [],
         "test_scores": {},
     }
-    return Leaderboard(metric=metric, entries=rank(entries, metric), **defaults | fields)
+    ranked = rank(entries, metric)
+    compare(ranked, metric, None)
+    return Leaderboard(metric=metric, entries=ranked, **defaults | fields)
 
 
 def curves_of(board, epochs=100):
