@@ -24,6 +24,7 @@ _TAGS = {_STANDARD + name for name in ("map", "seq", "str", "int", "float", "boo
 _TEXT = re.compile(
     r"(?![-+]?\d{1,3}(_\d{3})+$).*_.*|\d{4}-\d\d?-.*|[-+]?(0b.*|\d{101,})|=|<<", re.S
 )
+_MISSED = re.compile(r"[-+]?\.\d+[eE]\d+")  # a number that ruamel.yaml takes for text
 # YAML 1.2 allows a tab after a colon or dash, and before a comment or a line's end.
 _HARMLESS_TABS = re.compile(r"(?<![ \t])[ \t]++(?=#|\r?$)|^ *+(-|[\w.]+:)[ \t]+", re.MULTILINE)
 _TOO_DEEP = f"is nested over {MAX_DEPTH} levels deep, the limit. Flatten it."
@@ -94,6 +95,8 @@ def _check(node: Node, depth: int, known: dict[int, Any]) -> tuple[int, int, int
     """Refuse what is ambiguous or too large. Return a node's values, characters and height."""
     if isinstance(node, ScalarNode) and not node.style and _TEXT.fullmatch(node.value):
         node.tag = _STANDARD + "str"
+    elif isinstance(node, ScalarNode) and not node.style and _MISSED.fullmatch(node.value):
+        node.tag = _STANDARD + "float"
     if node.tag not in _TAGS:
         message = f"has the tag {shown(node.tag)}, which means nothing here. {_QUOTE_IT}"
         raise ParseError(_line(node), message)
