@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from gdbase.clock import now_ms
 from gdbase.credentials import redact
-from gdbase.errors import InputError
+from gdbase.errors import DamagedError, InputError
 from gdbase.yamlfile.document import from_text
 from sweeps.grid.spec import Grid, GridSpec, check_grid
 from sweeps.planning.settings import Basis, show
@@ -46,8 +46,8 @@ def summaries(grid: Grid, store: Store, **tags: str) -> Iterator[Summary]:
     given = redact(grid.document.text), [*map(redact, grid.overrides)]
     for run in reversed(store.find(tags, []).values()):
         with noticing(run.run_id, ValueError):
-            state = json.loads(store.read_file(run.run_id, "sweep.json"))
-            text = store.read_file(run.run_id, "grid.yaml").decode()
+            state = json.loads(_text(store, run.run_id, "sweep.json"))
+            text = _text(store, run.run_id, "grid.yaml")
         spec = grid.spec
         if (text, state["overrides"]) != given:
             try:
@@ -63,9 +63,9 @@ def current_summary(choice: Choice, store: Store) -> Summary | None:
     newest = next((s for s in summaries(plan.grid, store) if s.is_of(plan.grid)), None)
     if not (newest and choice.model and newest.state["winner"] == choice.model.run_id):
         return None
-    with noticing(newest.run_id):
+    with noticing(newest.run_id, ValueError):
         for name in ("leaderboard.csv", "report.html"):
-            store.read_file(newest.run_id, name)
+            _text(store, newest.run_id, name)
     return newest
 
 
@@ -108,3 +108,10 @@ def summary_run(findings: Findings, store: Store, start_ms: int) -> Run:
         start_ms=start_ms,
         end_ms=now_ms(),
     )
+
+
+def _text(store: Store, run_id: str, name: str) -> str:
+    text = store.read_file(run_id, name).decode()
+    if "\0" in text:
+        raise DamagedError(f"Part of its {name} is zeroed.")
+    return text
