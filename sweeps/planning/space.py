@@ -7,7 +7,7 @@ from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
-from gdengine.config import PARAMETERS
+from gdengine.config import PARAMETERS, default_loss
 from sweeps.grid.axes import DEFAULTS, SEEDS, Axis, Block, Choices
 from sweeps.planning.settings import Basis, Replicate, Setting, digest, identify
 
@@ -87,8 +87,7 @@ class Space:
     def _resolve(self, point: Mapping[str, Any]) -> tuple[str, dict[str, Any], frozenset[str]]:
         point = dict(point)
         if point.get("loss") is None:
-            probabilities = self._classes and point["output"] != "linear"
-            point["loss"] = "cross_entropy" if probabilities else "mse"
+            point["loss"] = default_loss(point["output"], classes=self._classes)
         effective = DEFAULTS | point
         if effective["batch_size"] != "full" and effective["batch_size"] >= self.basis.rows:
             effective["batch_size"] = "full"

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gdbase.errors import InputError
 from gdbase.wording import Key, nearest
-from gdengine import Layer
+from gdengine import Layer, check_layers
 from sweeps.model.files import read_layers
 
 KEY = ("initial_weights",)
@@ -27,7 +26,12 @@ def read_weights(value: Any, folder: Path) -> tuple[Layer, ...] | None:
             raise InputError(str(error), key=KEY) from None
     if not (isinstance(value, list) and value):
         raise InputError(f"must be a weights file, or a list of layers such as {FORM}.", key=KEY)
-    return tuple(_read_layer(layer, (*KEY, index)) for index, layer in enumerate(value))
+    layers = tuple(_read_layer(layer, (*KEY, index)) for index, layer in enumerate(value))
+    try:
+        check_layers("layers", layers)
+    except ValueError as error:
+        raise InputError(f"{error} Write each like {FORM}.", key=KEY) from None
+    return tuple(Layer(np.array(w, float), b and np.array(b, float)) for w, b in layers)
 
 
 def weights_digest(layers: tuple[Layer, ...] | None) -> str:
@@ -46,23 +50,4 @@ def _read_layer(layer: Any, key: Key) -> Layer:
     for name in layer:
         if name not in Layer._fields:
             raise InputError(f"unknown key. {nearest(str(name), Layer._fields)}", key=(*key, name))
-    weight = _array(layer.get("weight"), 2, "equally long rows of", (*key, "weight"))
-    if layer.get("bias") is None:
-        return Layer(weight, None)
-    bias = _array(layer["bias"], 1, "a list of", (*key, "bias"))
-    if len(bias) != len(weight):
-        raise InputError(
-            f"has {len(bias)} values for {len(weight)} rows of weights. Give one for each row.",
-            key=(*key, "bias"),
-        )
-    return Layer(weight, bias)
-
-
-def _array(value: Any, dimensions: int, form: str, key: Key) -> NDArray[np.float64]:
-    try:
-        array = np.array(value, dtype=np.float64)
-        if array.ndim == dimensions and array.size and np.isfinite(array).all():
-            return array
-    except TypeError, ValueError, OverflowError:
-        pass
-    raise InputError(f"must be {form} finite numbers, as in {FORM}.", key=key)
+    return Layer(layer.get("weight", []), layer.get("bias"))
