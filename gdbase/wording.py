@@ -54,10 +54,15 @@ def nearest(word: object, known: Iterable[str]) -> str:
     return f"Use {either(names)}." if names else "There is none to choose from."
 
 
+def printable(text: str) -> str:
+    """Spell out what a terminal would act on, except line ends."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def _legible(text: str) -> str:
     scheme, separator, _ = text.partition("://")
     if separator:
         text = f"{scheme}://..."
     if len(text) > _LONGEST_QUOTE:
         text = f"{text[:_LONGEST_QUOTE]}..."
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return printable(text).replace("\n", "\\n")

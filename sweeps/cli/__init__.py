@@ -4,9 +4,11 @@ import gc
 import os
 import signal
 import sys
+from io import TextIOWrapper
 from types import FrameType
 
 from gdbase.errors import InputError, ServiceError
+from gdbase.wording import printable
 
 
 def main() -> None:
@@ -23,6 +25,9 @@ def main() -> None:
     gc.set_threshold(200_000, 50, 1000)
     # BLAS has nothing to do here, and its idle threads spin on the workers' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):  # a name may not fit the locale, or any encoding
+            stream.reconfigure(errors="backslashreplace")
     try:
         from sweeps.cli.commands import app
 
@@ -30,7 +35,7 @@ def main() -> None:
     except (InputError, ServiceError, OSError, MemoryError) as error:
         from gdbase.credentials import redact
 
-        print(f"Error: {redact(str(error)) or 'out of memory'}", file=sys.stderr)
+        print(f"Error: {printable(redact(str(error))) or 'out of memory'}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except (KeyboardInterrupt, SystemExit) as stop:
         # Typer reports every interruption as 130.

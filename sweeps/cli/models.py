@@ -3,12 +3,14 @@
 import sys
 from contextlib import ExitStack, closing
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from gdbase.errors import InputError
+from gdbase.wording import printable
 from sweeps.cli.options import GridFile, Overrides, RunId, TrackingUri
 
 if TYPE_CHECKING:
@@ -45,12 +47,14 @@ def predict(
         inputs, reading = [*inputs, *grid.files.values()], grid.spec.data
     with ExitStack() as stack:
         out = sys.stdout
+        if output is None and isinstance(out, TextIOWrapper):
+            out.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
         if output is not None:
             draft = stack.enter_context(replacing(output, inputs))
             out = stack.enter_context(draft.open("w", encoding="utf-8", newline=""))
         notes = write_predictions(model, table, out, probabilities=probabilities, reading=reading)
     for note in notes:
-        print(note, file=sys.stderr)
+        print(printable(note), file=sys.stderr)
 
 
 def export(

@@ -3,8 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
-from gdbase.wording import counted
-from sweeps.cli.boards import print_table
+from gdbase.wording import aligned, counted, printable
 from sweeps.grid.axes import Axis, Interval
 from sweeps.planning.settings import show
 from sweeps.running.budget import size
@@ -15,10 +14,10 @@ SHOWN = 8  # values of an axis
 
 
 def print_plan(sweep: Sweep, preview: Preview) -> None:
-    print("\n".join(sweep.describe_data()))
+    print(printable("\n".join(sweep.describe_data())))
     for block in sweep.grid.blocks:
         print()
-        print_table([[name, _describe(axis)] for name, axis in block.axes.items()])
+        print(aligned([[name, _describe(axis)] for name, axis in block.axes.items()]))
     seconds, memory, disk = preview.cost
     print(
         f"\n{counted(preview.runs, 'run')} of {counted(preview.settings, 'setting')}, "

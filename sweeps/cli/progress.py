@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from gdbase.wording import printable
 from sweeps.running.training import Progress
 
 if TYPE_CHECKING:
@@ -22,7 +23,9 @@ class ProgressDisplay(ExitStack):
         self._round_start = self._last_line = time.monotonic()
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)  # a live bar redirects this to above itself
+        print(
+            printable(text), file=sys.stderr, flush=True
+        )  # a live bar redirects this to above itself
 
     def update(self, progress: Progress) -> None:
         now = time.monotonic()

@@ -9,9 +9,11 @@ from typing import Any
 from gdbase.errors import InputError
 from gdbase.wording import Key, nearest, shown
 from gdengine.config import PARAMETERS, Config, Parameter
+from sweeps.table.preparation import PLAIN, PREPARATION_KEYS
 
 MAX_RUNS = 1_000_000
-DEFAULTS = asdict(Config())
+HYPERPARAMETERS = PARAMETERS | PREPARATION_KEYS  # the engine's, and how its inputs are made
+DEFAULTS = asdict(Config()) | PLAIN._asdict()
 ALIASES = {"learning_rate": "alpha"}
 RANGE_KEYS = ("from", "to", "count", "step", "log")
 # Runs that differ only in these are repeats of one setting: averaged, never chosen between.
@@ -86,12 +88,12 @@ def _read_block(mapping: Any, key: Key, sampled: bool) -> Block:
     size = 1
     for written, value in mapping.items():
         name, place = ALIASES.get(written, written), (*key, written)
-        if name not in PARAMETERS:
-            hint = nearest(str(written), [*PARAMETERS, *ALIASES])
+        if name not in HYPERPARAMETERS:
+            hint = nearest(str(written), [*HYPERPARAMETERS, *ALIASES])
             raise InputError(f"unknown key. {hint}", key=place)
         if name in axes:
             raise InputError(f"is given under both of its names. Keep only {name}.", key=place)
-        parameter = PARAMETERS[name]
+        parameter = HYPERPARAMETERS[name]
         if isinstance(value, dict):
             continuous = sampled and name not in SEEDS
             axes[name] = _read_range(parameter, value, place, continuous)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from gdengine.config import PARAMETERS, Parameter
-from sweeps.grid.axes import ALIASES, DEFAULTS
+from gdengine.config import Parameter
+from sweeps.grid.axes import ALIASES, DEFAULTS, HYPERPARAMETERS
 from sweeps.grid.spec import GridSpec
 
 Schema = dict[str, Any]
@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 
 def grid_schema(methods: Iterable[str]) -> Schema:
     schema = GridSpec.model_json_schema()
-    axes = {name: _axis(name) for name in PARAMETERS}
+    axes = {name: _axis(name) for name in HYPERPARAMETERS}
     aliases = {alias: axes[name] for alias, name in ALIASES.items()}
     schema["$defs"]["Axes"] = _mapping(axes | aliases)
     schema["$defs"]["SearchSpec"]["properties"]["method"]["enum"] = [*methods]
@@ -26,7 +26,7 @@ def grid_schema(methods: Iterable[str]) -> Schema:
 
 
 def _axis(name: str) -> Schema:
-    parameter = PARAMETERS[name]
+    parameter = HYPERPARAMETERS[name]
     forms: list[Schema] = []
     ranges = []
     if parameter.words:

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from gdbase.yamlfile.document import Document, read
-from gdengine.config import PARAMETERS
-from sweeps.grid.axes import ALIASES, MAX_RUNS, Block, read_blocks
+from sweeps.grid.axes import ALIASES, HYPERPARAMETERS, MAX_RUNS, Block, read_blocks
 from sweeps.table.spec import DataSpec, Reading
 
 
@@ -120,7 +119,7 @@ def read_grid(path: Path, overrides: Sequence[str] = ()) -> Grid:
 
 def check_grid(document: Document, overrides: Sequence[str] = ()) -> Grid:
     document = document.overridden(_as_spelled(override, document) for override in overrides)
-    if stray := next((key for key in document.data if key in PARAMETERS), None):
+    if stray := next((key for key in document.data if key in HYPERPARAMETERS), None):
         raise document.error((stray,), f"belongs under grid, as grid.{stray}.")
     spec = document.validate(GridSpec)
     search = spec.search

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gdengine.config import PARAMETERS, Config
-from sweeps.grid.axes import DEFAULTS, SEEDS
+from gdengine.config import Config
+from sweeps.grid.axes import DEFAULTS, HYPERPARAMETERS, SEEDS
 from sweeps.planning.trials import Trial
+from sweeps.table.preparation import PLAIN, Preparation
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Setting:
         """Every hyperparameter that has an effect, except the seeds."""
         return {
             name: self.values.get(name, DEFAULTS[name])
-            for name in PARAMETERS
+            for name in HYPERPARAMETERS
             if name not in self.inert and name not in SEEDS
         }
 
@@ -58,7 +59,9 @@ class Setting:
     def trial(self, index: int) -> Trial:
         seeds, fold = self.replicates[index]
         values: dict[str, Any] = self.values | dict(seeds)
-        return Trial(self.keys[index], Config(**values), fold)
+        prepared = {name: values.pop(name) for name in Preparation._fields if name in values}
+        preparation = Preparation(**prepared) if prepared else PLAIN
+        return Trial(self.keys[index], Config(**values), fold, preparation)
 
 
 def new_epochs(settings: Iterable[Setting]) -> Iterator[int]:

@@ -7,8 +7,8 @@ from itertools import product
 from types import SimpleNamespace
 from typing import Any
 
-from gdengine.config import PARAMETERS, default_loss
-from sweeps.grid.axes import DEFAULTS, SEEDS, Axis, Block, Choices
+from gdengine.config import default_loss
+from sweeps.grid.axes import DEFAULTS, HYPERPARAMETERS, SEEDS, Axis, Block, Choices
 from sweeps.planning.settings import Basis, Replicate, Setting, digest, identify
 
 
@@ -31,7 +31,7 @@ class Space:
         filled = [
             {
                 name: block.axes.get(name, Choices((defaults[name],)))
-                for name in PARAMETERS
+                for name in HYPERPARAMETERS
                 if name in named or name in ("epochs", "output", *SEEDS)
             }
             for block in blocks
@@ -92,7 +92,7 @@ class Space:
         if effective["batch_size"] != "full" and effective["batch_size"] >= self.basis.rows:
             effective["batch_size"] = "full"
         view: Any = SimpleNamespace(**effective)
-        names = [name for name, parameter in PARAMETERS.items() if not parameter.applies(view)]
+        names = [name for name, parameter in HYPERPARAMETERS.items() if not parameter.applies(view)]
         inert = _shared(*names, *(("init", "seed") if self.basis.weights else ()))
         values = {name: value for name, value in point.items() if name not in inert}
         named = {*values, "batch_size"}

@@ -1,12 +1,13 @@
 """The values that pass from planning through execution to tracking."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gdengine.config import Config
+from sweeps.table.preparation import PLAIN, Preparation
 
 
 class Trial(NamedTuple):
@@ -15,6 +16,11 @@ class Trial(NamedTuple):
     key: str  # hex digest of everything that decides the run's numbers
     config: Config  # checked, with `output` and `loss` resolved
     fold: int | None  # 0 without folds; None for the winner's refit on all but the test rows
+    preparation: Preparation = PLAIN
+
+    def value(self, name: str) -> Any:
+        """Of a hyperparameter."""
+        return getattr(self.preparation if name in Preparation._fields else self.config, name)
 
 
 class Curve(NamedTuple):

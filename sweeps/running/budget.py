@@ -32,7 +32,7 @@ def budget(
     curves = 1 + dataset.has_validation
     shapes = {output: dataset.shape(0, output) for output in {t.config.output for t in trials}}
     disk = 0
-    for _, config, _ in trials:
+    for config in (trial.config for trial in trials):
         shape = shapes[config.output]
         weights = weight_count((shape.inputs, *config.hidden, shape.outputs))
         disk += RUN_BYTES + weights * (4 if config.dtype == "float32" else 8)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gdbase.errors import InputError
-from gdengine.config import PARAMETERS
+from sweeps.grid.axes import HYPERPARAMETERS
 from sweeps.grid.spec import Grid
 from sweeps.planning.settings import Basis
 from sweeps.planning.space import Space
@@ -69,7 +69,9 @@ def recorded_search(plan: Plan, store: Store, stored: Mapping[str, Stored]) -> l
     for summary in summaries(plan.grid, store, **{DATA_TAG: plan.space.basis.fingerprint}):
         if summary.is_of(plan.grid) and "settings" in summary.state:
             settings = (
-                plan.space.setting(block, {n: PARAMETERS[n].parse(v) for n, v in values.items()})
+                plan.space.setting(
+                    block, {n: HYPERPARAMETERS[n].parse(v) for n, v in values.items()}
+                )
                 for block, values in summary.state["settings"]
             )
             entries = [score(setting, stored, plan.metric) for setting in settings]

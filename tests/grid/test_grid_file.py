@@ -11,9 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gdbase.yamlfile.document import read
-from gdengine.config import PARAMETERS
 from sweeps import InputError
-from sweeps.grid.axes import read_blocks
+from sweeps.grid.axes import HYPERPARAMETERS, read_blocks
 from sweeps.grid.schema import grid_schema
 from sweeps.grid.spec import read_grid
 from sweeps.running.preview import preview
@@ -112,7 +111,7 @@ def test_refusals_name_the_place_and_cause(grid, words):
         ({}, {"search": {"method": "halfing"}}, "halving"),
         ({}, {"initial_weights": [{"weight": [[1, 2]]}]}, "bias: false"),
         ({}, {"initial_weights": [{"weight": [[1]], "bias": [0]}]}, "1 rows (one per output) of 2"),
-        ({}, {"initial_weights": [{"weight": [[1, 2], [3]]}]}, "equally long"),
+        ({}, {"initial_weights": [{"weight": [[1, 2], [3]]}]}, "rows of different lengths"),
         ({"hidden": 3}, {"initial_weights": [{"weight": [[1, 2]]}]}, "hidden: [[]]"),
         ({}, {"initial_weights": "absent.safetensors"}, "absent.safetensors"),
     ],
@@ -221,7 +220,7 @@ VALUES = st.recursive(
 RANGES = st.fixed_dictionaries(
     {"from": SCALARS, "to": SCALARS}, optional={"count": SCALARS, "step": SCALARS, "log": SCALARS}
 )
-BLOCKS = st.dictionaries(st.sampled_from([*PARAMETERS]), VALUES | RANGES, max_size=2)
+BLOCKS = st.dictionaries(st.sampled_from([*HYPERPARAMETERS]), VALUES | RANGES, max_size=2)
 SEARCHES = st.fixed_dictionaries(
     {"method": st.sampled_from(["random", "halving", "tpe"]), "trials": st.integers(1, 5)}
 )

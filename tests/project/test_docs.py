@@ -13,10 +13,9 @@ import pytest
 import typer
 
 from gdbase.yamlfile.document import read
-from gdengine.config import PARAMETERS
 from jobs.spec import JobsSpec
 from sweeps.cli.commands import app
-from sweeps.grid.axes import DEFAULTS
+from sweeps.grid.axes import DEFAULTS, HYPERPARAMETERS
 from sweeps.grid.spec import GridSpec, read_grid
 from sweeps.planning.settings import show
 from sweeps.running.preview import preview
@@ -31,7 +30,7 @@ TABLE = re.compile(r"(?<=<!-- hyperparameters -->\n).*(?=<!-- end -->)", re.DOTA
 def hyperparameter_table():
     rows = [
         f"| `{name}` | `{show(DEFAULTS[name])}` | {parameter.help} | {parameter.allowed} |\n"
-        for name, parameter in PARAMETERS.items()
+        for name, parameter in HYPERPARAMETERS.items()
     ]
     return "| Key | Default | Meaning | Values |\n|---|---|---|---|\n" + "".join(rows)
 

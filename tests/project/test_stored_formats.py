@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from sweeps.grid.axes import DEFAULTS
 from tests.support import ROOT, sweep, sweep_json
 
 FIXTURE = ROOT / "tests" / "fixtures" / "store-format-1"
@@ -24,13 +25,21 @@ def the_store(in_an_empty_folder):
         db.executescript(Path("mlflow.sql").read_text().replace("/FOLDER", str(Path.cwd())))
 
 
+def stored_best():
+    """The winner, without the hyperparameters added since, which must have their defaults."""
+    best = sweep_json("best", "grid.yaml")["best"]
+    for name in best["params"].keys() - EXPECTED["best"]["params"].keys():
+        assert best["params"].pop(name) == DEFAULTS[name]
+    return best
+
+
 def predictions(source):
     printed = sweep("predict", source, "table.csv", "--probabilities").stdout
     return [float(row[-1]) for row in [*csv.reader(io.StringIO(printed))][1:]]
 
 
 def test_the_store_gives_the_same_winner_report_and_predictions():
-    best = sweep_json("best", "grid.yaml")["best"]
+    best = stored_best()
     assert best | {"test_score": 0} == EXPECTED["best"] | {"test_score": 0}
     assert best["test_score"] == pytest.approx(EXPECTED["best"]["test_score"], rel=1e-4)
     sweep("report", "grid.yaml")
@@ -45,7 +54,7 @@ def test_its_runs_are_reused():
 def test_its_last_sweep_is_found_once_the_data_has_changed():
     table = Path("table.csv")
     table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
-    assert sweep_json("best", "grid.yaml")["best"] == EXPECTED["best"]
+    assert stored_best() == EXPECTED["best"]
 
 
 def test_the_weights_file_gives_the_same_predictions():

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import qmc
 
 import sweeps
-from gdengine.config import PARAMETERS
+from sweeps.grid.axes import HYPERPARAMETERS
 from sweeps.search.sobol import BITS, POLYNOMIALS, directions, sobol
 from tests.support import client, runs, sweep_json, weights, write_grid
 
@@ -32,7 +32,7 @@ def board(outcome):
 
 def test_sobols_direction_numbers_are_scipys():
     dimensions = len(POLYNOMIALS) + 1
-    assert dimensions > len(PARAMETERS)
+    assert dimensions > len(HYPERPARAMETERS)
     points = qmc.Sobol(dimensions, scramble=False).random(2**12)
     expected = points[2 ** np.arange(1, 13) - 1].T * 2**BITS  # where the Gray code has one bit
     assert [directions(dimension)[:12] for dimension in range(dimensions)] == expected.tolist()
