@@ -1,85 +1,97 @@
-"""Register a sweep's winner, and decide fairly whether it replaces the champion."""
+"""Register a sweep's model, and decide fairly whether it replaces the champion."""
 
 import io
+from contextlib import suppress
+from typing import NamedTuple
+from zipfile import BadZipFile
 
 import numpy as np
 
-from gdbase.clock import now_ms
-from gdbase.errors import InputError
-from sweeps.planning.settings import digest
+from gdbase.errors import DamagedError, InputError
+from sweeps.model.files import WEIGHTS_PATH
+from sweeps.model.model import Model
+from sweeps.results.contest import UsedRows, contest
 from sweeps.results.outcome import Registration
-from sweeps.results.winner import ModelRun
-from sweeps.running.damage import load_model
-from sweeps.running.records import common_tags
-from sweeps.running.sweep import Sweep
-from sweeps.table.dataset import Rows
+from sweeps.running.choice import Choice
+from sweeps.table.dataset import Dataset
 from sweeps.tracking.registry import Registry, Version
-from sweeps.tracking.store import KIND_TAG, Run, Store
+from sweeps.tracking.store import Store
 
-EVIDENCE_TAG = "sweep.training_rows"  # on a version: the run that holds ROWS_FILE
 ROWS_FILE = "training_rows.npz"
+USED_TAG = "sweep.used_rows"  # on a version that keeps ROWS_FILE: how many rows that lists
+FORMAT_1_TAG = "sweep.training_rows"  # on a version of format 1: the run that holds ROWS_FILE
 
 
-def register(sweep: Sweep, store: Store, model: ModelRun, name: str) -> Registration:
-    """Add the winner's model as a version of `name`, with a record of the rows it learned from."""
-    run_id, fold = model
-    trained_on = sweep.dataset.rows_of("train", fold)
-    evidence = store.write([_evidence_run(sweep, run_id, trained_on)])[0]
+class Contender(NamedTuple):
+    version: Version
+    model: Model
+    used: UsedRows | None  # None if that file is damaged
+
+
+def register(choice: Choice, dataset: Dataset, store: Store, name: str) -> Registration:
+    """Add the sweep's model as a version of `name`, with the rows that trained or chose it."""
+    assert choice.model is not None
+    run_id, fold = choice.model
+    runs = sum(len(entry.runs) for entry in choice.ranked)
+    chosen = runs > 1 or choice.ranked[0].setting.values.get("patience")
+    used = UsedRows.of(dataset.rows_of("train", None if chosen else fold))
+    record = io.BytesIO()
+    np.savez(record, columns=np.array(used.columns), hashes=used.hashes)
+    files = {path: store.read_file(run_id, path) for path in (WEIGHTS_PATH, "model/MLmodel")}
     registry = Registry(store)
-    version = registry.add(name, run_id, {EVIDENCE_TAG: evidence})
-    champion = registry.champion(name)
+    tags = {USED_TAG: str(len(used.hashes))}
+    version = registry.add(name, run_id, tags, files | {ROWS_FILE: record.getvalue()})
+    ours = Contender(version, Model.from_bytes(files[WEIGHTS_PATH]), used)
+    while True:  # again if another sweep has moved the alias meanwhile
+        champion = registry.champion(name)
+        heir, reason = _succession(ours, champion, choice, dataset, registry, store)
+        if heir is None or registry.crown(heir, champion):
+            return Registration(name, version.number, heir == version, reason)
+
+
+def _succession(
+    ours: Contender,
+    champion: Version | None,
+    choice: Choice,
+    dataset: Dataset,
+    registry: Registry,
+    store: Store,
+) -> tuple[Version | None, str]:
+    """The version that should take the alias, if any, and why."""
     if champion is None:
-        wins, reason = True, "there was no champion"
-    elif champion.run_id == run_id:
-        wins, reason = True, "it is the champion already"
-    else:
-        wins, reason = _contest(sweep, store, run_id, fold, trained_on, champion)
-    if wins:
-        registry.crown(version)
-    return Registration(name, int(version.number), wins, reason)
-
-
-def _evidence_run(sweep: Sweep, run_id: str, rows: Rows) -> Run:
-    file = io.BytesIO()
-    np.savez(file, columns=np.array(rows.columns), hashes=np.unique(rows.hashes(rows.columns)))
-    now = now_ms()
-    return Run(
-        key=digest(f"registration|{run_id}"),
-        name="registration",
-        params={"model_run": run_id},
-        tags=common_tags(sweep) | {KIND_TAG: "registration"},
-        metrics={},
-        curves={},
-        files={ROWS_FILE: file.getvalue()},
-        start_ms=now,
-        end_ms=now,
-    )
-
-
-def _contest(
-    sweep: Sweep, store: Store, run_id: str, fold: int | None, trained_on: Rows, champion: Version
-) -> tuple[bool, str]:
-    dataset, metric = sweep.dataset, sweep.metric
-    rival = f"version {champion.number}"
-    if not dataset.test_rows and (fold is None or not dataset.has_validation):
-        return False, "no rows were held out to compare on; set `test: 0.2` under data"
-    if EVIDENCE_TAG not in champion.tags:
-        return False, f"the rows that {rival} was trained on are not recorded"
-    rows = dataset.rows_of("test" if dataset.test_rows else "validation", fold)
+        return ours.version, "there was no champion"
+    if champion.run_id == ours.version.run_id:
+        return ours.version, "it is the champion already"
+    name = f"version {champion.number}"
+    if not champion.tags.keys() & {USED_TAG, FORMAT_1_TAG}:
+        return None, f"the rows that {name} was trained on are not recorded"
     try:
-        seen = np.load(io.BytesIO(store.read_file(champion.tags[EVIDENCE_TAG], ROWS_FILE)))
-        rows = rows.take(
-            ~np.isin(rows.hashes(seen["columns"].tolist()), seen["hashes"])
-            & ~np.isin(rows.hashes(rows.columns), trained_on.hashes(rows.columns))
-        )
-        if not len(rows):
-            return False, f"no held-out row is new to both it and {rival}"
-        ours, theirs = (load_model(store, run).evaluate(rows) for run in (run_id, champion.run_id))
-    except InputError as error:
-        return False, f"{rival} can't be scored on this table: {error}"
-    name = metric.name.partition("_")[2]
-    if ours.targets != theirs.targets or name not in ours.scores.keys() & theirs.scores.keys():
-        return False, f"it and {rival} have no {name} on the same target to compare"
-    new, old = ours.scores[name], theirs.scores[name]
-    reason = f"{name} {new:.5g} against {old:.5g} for {rival}, on {len(rows):,} rows new to both"
-    return bool(metric.cost(new) < metric.cost(old)), reason
+        rival = _load(champion, registry, store)
+    except DamagedError:
+        return ours.version, f"{name} is damaged or gone"
+
+    def judge(one: Contender) -> tuple[bool | None, str]:
+        # Without the rival's record, rows that it has seen can only flatter it.
+        used = [record for record in (one.used, rival.used) if record]
+        return contest(one.model, rival.model, name, used, dataset, choice.plan.metric.name)
+
+    wins, reason = judge(ours)
+    if wins is None and (waiting := ours.version.number - 1) > champion.number:
+        # The last version may have had no rows to be judged on either, and the table has grown.
+        with suppress(InputError):
+            last = _load(registry.resolve(f"models:/{champion.name}/{waiting}"), registry, store)
+            if USED_TAG in last.version.tags and last.used and (verdict := judge(last))[0]:
+                return last.version, f"{reason}. Version {waiting} takes the alias: {verdict[1]}"
+    return ours.version if wins else None, reason
+
+
+def _load(version: Version, registry: Registry, store: Store) -> Contender:
+    model = Model.from_bytes(registry.read_file(version, WEIGHTS_PATH))
+    with suppress(InputError, BadZipFile, EOFError, KeyError, ValueError):
+        if holder := version.tags.get(FORMAT_1_TAG):
+            content = store.read_file(holder, ROWS_FILE)
+        else:
+            content = registry.read_file(version, ROWS_FILE)
+        arrays = np.load(io.BytesIO(content))
+        return Contender(version, model, UsedRows(arrays["columns"].tolist(), arrays["hashes"]))
+    return Contender(version, model, None)

@@ -79,7 +79,7 @@ def run(
         elif register and findings.choice.model:
             from sweeps.running import champion
 
-            registration = champion.register(sweep, store, findings.choice.model, register)
+            registration = champion.register(findings.choice, sweep.dataset, store, register)
         rows = sweep.dataset.rows
         return describe_outcome(
             findings, store, rows, trained, failures, registration, writing=True
