@@ -22,7 +22,7 @@ def print_plan(sweep: Sweep, preview: Preview) -> None:
     print(
         f"\n{counted(preview.runs, 'run')} of {counted(preview.settings, 'setting')}, "
         f"up to {preview.epochs:,} epochs in all, by {sweep.grid.spec.search.method} search, "
-        f"ranked by {sweep.metric.name}.\n"
+        f"ranked by {sweep.metric.rank_by}.\n"
         f"Roughly {timedelta(seconds=max(round(seconds), 1))} on this machine, "
         f"{size(memory)} of memory and {size(disk)} of disk."
     )

@@ -8,7 +8,8 @@ from sweeps.model.model import Model
 from sweeps.planning.settings import Setting
 from sweeps.results.ranking import Entry, rank
 from sweeps.results.winner import ModelRun, best_run, finished_ids, refit_of
-from sweeps.running.damage import load_model, rescore
+from sweeps.running.damage import load_model
+from sweeps.running.rescoring import check_score
 from sweeps.running.sweep import Plan
 from sweeps.table.dataset import Dataset
 from sweeps.tracking.store import Store, Stored
@@ -50,9 +51,9 @@ def loader(choice: Choice, store: Store, dataset: Dataset | None) -> Callable[[s
         model = load_model(store, run_id)
         if not model.checked and dataset:
             if choice.refit and choice.model == (run_id, None):
-                rescore(store, model, choice.refit, 0, dataset)
+                check_score(store, model, choice.refit, 0, dataset)
             elif place := _place_of(run_id, choice.ranked):
-                rescore(store, model, *place, dataset)
+                check_score(store, model, *place, dataset)
         return model
 
     return load

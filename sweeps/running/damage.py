@@ -4,7 +4,6 @@ Reading commands change nothing in the store. They leave the run's id in the cac
 sweep to find.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -12,11 +11,7 @@ from gdbase.errors import DamagedError, InputError
 from gdengine.cache import cache_folder
 from sweeps.model.files import WEIGHTS_PATH
 from sweeps.model.model import Model
-from sweeps.planning.settings import Setting
-from sweeps.table.dataset import Dataset
-from sweeps.tracking.store import KEY_TAG, Store
-
-_RESCORED_WITHIN = 1e-3  # another processor may differ in the last bits of float32
+from sweeps.tracking.store import Store
 
 
 class DamagedRunError(InputError):
@@ -52,20 +47,3 @@ def discard(store: Store, run_ids: set[str]) -> None:
 def load_model(store: Store, run_id: str) -> Model:
     with noticing(run_id):
         return Model.from_bytes(store.read_file(run_id, WEIGHTS_PATH))
-
-
-def rescore(store: Store, model: Model, setting: Setting, index: int, dataset: Dataset) -> None:
-    """Check a weights file that has no checksum: it must earn the score that its run recorded."""
-    fold = setting.replicates[index].fold
-    held_out = fold is not None and dataset.has_validation
-    name = "log_loss" if dataset.classes else "rmse"
-    metric = f"{'val' if held_out else 'train'}_{name}"
-    for run in store.find({KEY_TAG: setting.keys[index]}, [metric]).values():
-        rows = dataset.rows_of("validation" if held_out else "train", fold)
-        with noticing(run.run_id):
-            score = model.evaluate(rows).scores[name]
-            recorded = run.metrics.get(metric, score)
-            if not math.isclose(score, recorded, rel_tol=_RESCORED_WITHIN, abs_tol=1e-5):
-                raise DamagedError(
-                    f"Its weights score {score:.5g}, and it recorded {recorded:.5g}."
-                )

@@ -6,7 +6,6 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from gdbase.clock import now_ms
@@ -22,6 +21,7 @@ from sweeps.running.damage import DamagedRunError, discard, noticed
 from sweeps.running.ending import describe_outcome
 from sweeps.running.findings import Findings, gather
 from sweeps.running.recall import recorded_search
+from sweeps.running.rescoring import rescorer
 from sweeps.running.summary import current_summary, summary_run
 from sweeps.running.sweep import Sweep, open_sweep, store_of
 from sweeps.running.training import Dispatcher, Progress
@@ -116,9 +116,13 @@ def _finish(
     sweep: Sweep, store: Store, dispatcher: Dispatcher, deadline: float | None, start_ms: int
 ) -> Findings:
     stored = dispatcher.stored
-    searched = recorded_search(sweep, store, stored) or sweep.explore(
-        stored, partial(dispatcher.train, deadline=deadline)
-    )
+    rescore = rescorer(store, stored, sweep.dataset, sweep.metric.name)
+
+    def complete(round_: Round) -> None:
+        rescore(round_)
+        dispatcher.train(round_, deadline)
+
+    searched = recorded_search(sweep, store, stored) or sweep.explore(stored, complete)
     dispatcher.flush()
     if dispatcher.trained:  # only now do those runs have ids
         searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
@@ -133,7 +137,7 @@ def _finish(
     if choice.model:
         load(choice.model.run_id)
     findings = gather(choice, store, load, sweep.dataset, current.state if current else {})
-    if dispatcher.trained or (choice.model and not current):
+    if dispatcher.trained or (choice.model and not (current and current.holds(findings.kept))):
         store.write([summary_run(findings, store, start_ms)])
     return findings
 

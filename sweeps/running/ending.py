@@ -25,7 +25,7 @@ def describe_outcome(
     entries, winner, metric = choice.searched, choice.ranked[0], board.metric
     best, link, fingerprint = None, "", choice.plan.space.basis.fingerprint
     if choice.model and winner.score is not None:
-        test_score = board.test_scores.get("test_" + metric.name.partition("_")[2])
+        test_score = board.test_scores.get(board.test_name)
         best = Best(choice.model.run_id, winner.setting.parameters(), winner.score, test_score)
     if store.experiment_id is not None:
         tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}

@@ -13,6 +13,7 @@ from sweeps.results.ranking import Entry, choose_metric, score
 from sweeps.running.choice import Choice, choose, loader
 from sweeps.running.damage import DamagedRunError
 from sweeps.running.findings import Findings, gather
+from sweeps.running.rescoring import rescorer
 from sweeps.running.summary import WINNER_TAG, Summary, summaries
 from sweeps.running.sweep import Plan, Sweep
 from sweeps.search.methods import METHODS
@@ -94,9 +95,9 @@ def _earlier_bases(grid: Grid, store: Store) -> Iterator[Basis]:
 
 def _plan_on(basis: Basis, grid: Grid) -> Plan:
     try:
-        metric = choose_metric(grid.spec.rank_by, basis)
+        metric = choose_metric(grid.spec.rank_by, basis, grid.blocks)
     except InputError:
-        metric = choose_metric(None, basis)
+        metric = choose_metric(None, basis, grid.blocks)
     return Plan(grid, Space(grid.blocks, basis), metric)
 
 
@@ -104,14 +105,17 @@ def _choice(plan: Plan, store: Store, warn: Callable[[str], None]) -> Choice | N
     stored = plan.stored(store)
     if not stored:
         return None
-    searched = recorded_search(plan, store, stored) or plan.explore(stored)
+    dataset = plan.dataset if isinstance(plan, Sweep) else None
+    rescore = rescorer(store, stored, dataset, plan.metric.name)
+    searched = recorded_search(plan, store, stored) or plan.explore(stored, rescore)
     if any(entry.missing for entry in searched):
-        # In format 1, a grid without `shuffle_seed` gave every run the row orders of 0.
+        # In format 1, a grid without `shuffle_seed` gave every run the row orders of 0, and a
+        # search went by the score alone.
         space = Space(plan.grid.blocks, plan.space.basis, shuffle_seed=0)
-        shared = Plan(plan.grid, space, plan.metric)
-        if _found(others := shared.explore(stored)) > _found(searched):
+        shared = Plan(plan.grid, space, plan.metric._replace(by_convergence=False))
+        if _found(others := shared.explore(stored, rescore)) > _found(searched):
             warn("These runs share one row order. `sweep run` gives each seed its own.")
-            plan, searched = shared, others
+            plan, searched = Plan(plan.grid, space, plan.metric), others
     return choose(plan, store, stored, searched) if _found(searched) else None
 
 

@@ -4,7 +4,7 @@ import io
 import json
 import platform
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -33,6 +33,9 @@ class Summary(NamedTuple):
     spec: GridSpec  # as that sweep was given it, with its overrides
     basis: Basis
     state: dict[str, Any]  # all of sweep.json
+
+    def holds(self, kept: Mapping[str, Any]) -> bool:
+        return json.dumps([*kept.values()]) == json.dumps([*map(self.state.get, kept)])
 
     def is_of(self, grid: Grid) -> bool:
         """Whether that sweep asked for the same runs and ranking, wherever they went."""
@@ -92,7 +95,7 @@ def summary_run(findings: Findings, store: Store, start_ms: int) -> Run:
         "sweep.json": json.dumps(state, indent=2),
     }
     tags = {KIND_TAG: "summary", GRID_TAG: sweep.grid.document.path.name}
-    params, metrics = {"rank_by": board.metric.name}, dict(board.test_scores)
+    params, metrics = {"rank_by": board.metric.rank_by}, dict(board.test_scores)
     if winner and board.winner and board.winner.score is not None:
         tags[WINNER_TAG] = winner
         params |= {f"best_{n}": show(v) for n, v in board.winner.setting.parameters().items()}

@@ -55,7 +55,7 @@ class Plan:
 
     def stored(self, store: Store) -> dict[str, Stored]:
         """The store's runs on this data, by key."""
-        return store.find({DATA_TAG: self.space.basis.fingerprint}, [self.metric.name])
+        return store.find({DATA_TAG: self.space.basis.fingerprint}, self.metric.needs)
 
     def explore(
         self, stored: Mapping[str, Stored], train: Callable[[Round], None] | None = None
@@ -76,10 +76,7 @@ class Plan:
                     entries.setdefault(entry.setting.identity, entry)
                 if any(entry.missing for entry in scored):
                     break
-                costs = [
-                    self.metric.cost(e.score) if e.complete and e.score is not None else None
-                    for e in scored
-                ]
+                costs = [entry.cost(self.metric) for entry in scored]
         return list(entries.values())
 
 
@@ -127,7 +124,7 @@ def open_sweep(grid: Grid) -> Sweep:
         )
         space = Space(grid.blocks, basis)
         check(grid, space, dataset, weights)
-        metric = choose_metric(grid.spec.rank_by, basis)
+        metric = choose_metric(grid.spec.rank_by, basis, grid.blocks)
     return Sweep(grid, space, metric, dataset, weights)
 
 

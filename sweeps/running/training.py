@@ -133,14 +133,15 @@ class Dispatcher(ExitStack):
         return self._services
 
     def _keep(self, trained: Trained) -> None:
-        name = self._sweep.metric.name
-        metrics = {name: trained.metrics[name]} if name in trained.metrics else {}
+        metrics = {n: trained.metrics[n] for n in self._sweep.metric.needs if n in trained.metrics}
         self.stored[trained.key] = Stored("", trained.outcome, metrics)
         self.trained.add(trained.key)
 
     def _note_best(self, setting: Setting) -> None:
         metric = self._sweep.metric
         entry = score(setting, self.stored, metric)
-        if entry.complete and entry.score is not None and metric.cost(entry.score) < self._best[0]:
-            text = f"{metric.name} {entry.score:.5g} {setting.label(self._sweep.axes)}"
-            self._best = metric.cost(entry.score), text
+        if (cost := entry.cost(metric)) is not None and cost < self._best[0]:
+            result = f"{metric.name} {entry.score:.5g}"
+            if metric.by_convergence:
+                result = f"{len(entry.converged)}/{len(entry.runs)} converged"
+            self._best = cost, f"{result} {setting.label(self._sweep.axes)}"

@@ -59,3 +59,9 @@ def test_its_last_sweep_is_found_once_the_data_has_changed():
 
 def test_the_weights_file_gives_the_same_predictions():
     assert predictions("model.safetensors") == pytest.approx(EXPECTED["predictions"], abs=1e-5)
+
+
+def test_its_runs_are_ranked_by_a_score_that_they_never_recorded():
+    ranked = sweep_json("best", "grid.yaml", "--set", "rank_by=val_f1")["best"]
+    fresh = ["--set", "rank_by=val_f1", "--no-ray", "--tracking-uri", "sqlite:///fresh.db"]
+    assert ranked["score"] == pytest.approx(sweep_json("run", "grid.yaml", *fresh)["best"]["score"])
