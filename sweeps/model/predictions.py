@@ -18,7 +18,7 @@ from sweeps.table.encoding import Classes, Encoding, needed
 from sweeps.table.features import UNSEEN, Category
 from sweeps.table.reading.cells import Table
 from sweeps.table.reading.readers import read_table
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
 
 _BLOCK_ROWS = 1 << 16
 

@@ -18,6 +18,7 @@ from sweeps.table.hashing import Hashes, row_hashes
 from sweeps.table.reading.cells import Indices
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.limits import MAX_CELLS, MAX_INPUTS
+from sweeps.table.reading.threads import each
 from sweeps.table.roles import about, assign_roles
 from sweeps.table.rows import Rows
 from sweeps.table.scores import score
@@ -25,7 +26,6 @@ from sweeps.table.sources import Source, open_source
 from sweeps.table.spec import DataSpec
 from sweeps.table.split import Split
 from sweeps.table.splitting import partition
-from sweeps.table.threads import each
 
 PREPROCESSING_VERSION = 1  # raise it when the same table and keys would give other arrays
 

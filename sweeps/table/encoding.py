@@ -14,7 +14,7 @@ from gdbase.wording import shown
 from sweeps.table.features import FEATURES, Feature, moments
 from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.reading.columns import Column
-from sweeps.table.threads import each
+from sweeps.table.reading.threads import each
 
 MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
 _BLOCK_CELLS = 1 << 20

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sweeps.table.reading.cells import Floats
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.notation import label_key, label_number
-from sweeps.table.threads import each
+from sweeps.table.reading.threads import each
 
 Hashes = NDArray[np.uint64]
 _BLOCK = 1 << 15  # rows hashed at a time, so that they stay in the cache

@@ -1,41 +1,23 @@
 """The `data` section of a grid file."""
 
-import io
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, field_validator, model_validator
+from pydantic import Field, PlainValidator, model_validator
 
 from sweeps.table.reading.limits import MAX_FOLDS, MAX_MAGNITUDE
+from sweeps.table.reading.spec import Reading, Reference, listed, reference
 
 Task = Literal["regression", "classification"]
-DEFAULT_MISSING = ("NA", "N/A", "NaN", "null", "?")
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _reference(value: Any) -> str | int:
-    if type(value) not in (str, int):
-        raise ValueError(f"{value!r} is not a name or a position. If it is a name, quote it.")
-    return value
 
 
 def _references(value: Any) -> tuple[str | int, ...]:
-    return tuple(_reference(each) for each in _listed(value))
-
-
-def _markers(value: Any) -> tuple[str, ...]:
-    markers = ["null" if each is None else each for each in _listed(value)]
-    if any(type(each) not in (str, int, float) for each in markers):
-        raise ValueError('must be a list of the cells that mean "no value", such as [NA, "-"].')
-    return tuple(str(each).strip() for each in markers)
+    return tuple(reference(each) for each in listed(value))
 
 
 def _matrix(value: Any) -> tuple[tuple[float, ...], ...]:
     if not isinstance(value, list | tuple) or not value:
         raise ValueError("must be a list of rows, such as [[0, 1], [1, 0]].")
-    rows = [_listed(row) for row in value]
+    rows = [listed(row) for row in value]
     for number, row in enumerate(rows, 1):
         if not row or len(row) != len(rows[0]):
             raise ValueError(
@@ -51,70 +33,14 @@ def _matrix(value: Any) -> tuple[tuple[float, ...], ...]:
     return tuple(tuple(float(cell) for cell in row) for row in rows)
 
 
-Reference = Annotated[str | int, PlainValidator(_reference, json_schema_input_type=str | int)]
 References = Annotated[
     tuple[str | int, ...],
     PlainValidator(_references, json_schema_input_type=str | int | list[str | int]),
-]
-Markers = Annotated[
-    tuple[str, ...],
-    PlainValidator(_markers, json_schema_input_type=str | float | list[str | float | None]),
 ]
 Matrix = Annotated[
     tuple[tuple[float, ...], ...],
     PlainValidator(_matrix, json_schema_input_type=list[float | list[float]]),
 ]
-
-
-class Reading(BaseModel):
-    """How a table file is written, for when the file itself doesn't tell."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    header: bool | None = Field(
-        default=None, description="Whether the first row holds column names."
-    )
-    delimiter: str | None = Field(
-        default=None,
-        description="One character, `tab`, or `space` for columns aligned with spaces.",
-    )
-    decimal: Literal[".", ","] | None = Field(
-        default=None, description="The decimal mark. Stating it also allows thousands separators."
-    )
-    encoding: str = Field(
-        default="utf-8", description="The text encoding, such as cp1252 or utf-16."
-    )
-    skip_rows: int | None = Field(
-        default=None, ge=0, le=1_000_000, strict=True, description="Lines above the table."
-    )
-    sheet: Reference | None = Field(
-        default=None, description="The sheet of a workbook, by name or by position from 0."
-    )
-    missing: Markers = Field(
-        default=DEFAULT_MISSING, description="Cells that mean no value. An empty cell always does."
-    )
-    date_order: Literal["dmy", "mdy"] | None = Field(
-        default=None, description="Whether 01/02/2024 starts with the day or the month."
-    )
-
-    @field_validator("delimiter")
-    @classmethod
-    def _one_character(cls, value: str | None) -> str | None:
-        if value is None:
-            return None
-        value = {"tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}.get(value, value)
-        if len(value) != 1 or value in '"\r\n\0':
-            raise ValueError('must be one character, such as ";", or the word tab or space.')
-        return value
-
-    @field_validator("encoding")
-    @classmethod
-    def _known_encoding(cls, value: str) -> str:
-        try:
-            io.TextIOWrapper(io.BytesIO(), encoding=value)
-        except LookupError:
-            raise ValueError(f"{value!r} is not an encoding. Try utf-8 or cp1252.") from None
-        return value
 
 
 class DataSpec(Reading):

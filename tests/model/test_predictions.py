@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from gdbase.errors import InputError
 from sweeps.model.spreadsheet import as_text
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
 from tests.model.support import fit, predicted, predicted_text
 from tests.table.support import (
     PENGUINS,

@@ -7,7 +7,7 @@ import pytest
 
 from sweeps import InputError
 from sweeps.grid.spec import read_grid
-from sweeps.planning.sweep import open_sweep
+from sweeps.running.sweep import open_sweep
 from tests.support import run_grid, sweep, write_grid
 
 AMOUNTS = [5.0, 9.99, -19.99, 49.5] * 8

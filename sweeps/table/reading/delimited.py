@@ -1,136 +1,217 @@
-"""CSV and its relatives.
-
-The start of a file shows its layout. A small file has then been read whole, in less time than
-DuckDB takes to start; the rows of a larger one are read by DuckDB.
-"""
+"""CSV and its relatives. Arrow cuts the text into cells, and gives them no meaning."""
 
 import codecs
-import csv
 import gzip
-import io
 import re
-import tempfile
 import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from itertools import islice
+from contextlib import contextmanager
+from itertools import batched
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
+
+import pyarrow as pa
+from pyarrow import csv
 
 from gdbase.errors import InputError
-from sweeps.table.reading.cells import Table
+from sweeps.table.reading.cells import Cells, Table, Text
 from sweeps.table.reading.layout import Layout, Record, find_layout, refuse_doubtful_points
 from sweeps.table.reading.limits import check_size
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
+from sweeps.table.reading.threads import each
 
-HEAD_CHARACTERS = 1 << 20
+HEAD_CHARACTERS = 1 << 20  # they show the layout; a file with no more is read row by row
+_BLOCK_BYTES = 4 << 20  # also the longest line
 _DELIMITERS = "\t;,|"  # in order of preference: a comma may be a decimal mark
 _SPACES = " "
+_LINE_END = re.compile(r"\r\n?|\n")
+_UNSURE_CELL = re.compile(r'^\s+"|[\r\n]')  # a quote after spaces, or one that may never close
 
 
 def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    with _opened(path, reading) as (text, raw):
-        head = text.read(HEAD_CHARACTERS)
-        whole = len(head) < HEAD_CHARACTERS
-        share_read = raw.tell() / max(path.stat().st_size, 1)
+    with _opened(path, reading) as file:
+        head = file.read(HEAD_CHARACTERS)
+    whole = len(head) < HEAD_CHARACTERS
     if "\0" in head:
         raise InputError(
             f"{path.name} holds NUL characters, so it is not {reading.encoding} text. "
             "Set `encoding`, such as utf-16-le, or save it as UTF-8 CSV."
         )
-    lines = io.StringIO(head, newline="").readlines()[: None if whole else -1]
-    if not whole and not lines:
+    lines = _LINE_END.split(head)[: None if whole else -1]
+    if not lines:
         raise InputError(
             f"{path.name} starts with a line of over {HEAD_CHARACTERS:,} characters, which is "
             "the limit. Check that it is a table with one row on each line."
         )
     delimiter = reading.delimiter or _delimiter(lines)
-    if whole:
-        records = list(_records(path.name, lines, delimiter, reading))
-    else:
-        records = _leading(_records(path.name, lines, delimiter, reading), 2_000)
+    top = head if whole else "\n".join(lines[: 2_000 + (reading.skip_rows or 0)])
+    records = list(_records(path.name, top, delimiter, reading, cut=not whole))
     layout = find_layout(path.name, records, reading, expected)
     if delimiter == ";" and reading.decimal is None:
         refuse_doubtful_points(layout, records)
     if whole:
         return layout.table_of(records)
-    check_size(path.name, int(len(lines) / share_read), len(layout.names))
-    return _read_large(path, reading, delimiter, layout, records)
+    for size in _sizes(path):
+        check_size(path.name, size * len(lines) // len(head), len(layout.names))
+    if delimiter != _SPACES and delimiter.isascii() and layout.start < len(records):
+        skip = records[layout.start].line - 1
+        if cells := _regular_cells(path, delimiter, layout, skip, reading.encoding):
+            return layout.table(cells)
+    with _opened(path, reading) as file:
+        rows = layout.rows(_records(path.name, file.read(), delimiter, reading))
+    blocks = [
+        pa.table(list(zip(*(row.fields for row in block), strict=True)), layout.names)
+        for block in batched(rows, 10_000, strict=False)
+    ]
+    return layout.table(_cells(pa.concat_tables(blocks).columns, layout))
 
 
-def _read_large(
-    path: Path, reading: Reading, delimiter: str, layout: Layout, records: list[Record]
-) -> Table:
-    from sweeps.table.reading import bulk
-
-    sample = [row.fields for row in layout.rows(records)]
-    if sample and delimiter != _SPACES and _is_utf8(reading):
-        with suppress(bulk.IrregularError):
-            skip = records[layout.start].line - 1
-            return layout.table(bulk.read_csv(path, delimiter, skip, layout, sample))
-    # DuckDB takes only regular UTF-8. Writing that also finds and reports any faulty line.
-    with tempfile.TemporaryDirectory() as folder, _opened(path, reading) as (text, _):
-        copy = Path(folder, "table.csv")
-        with copy.open("w", encoding="utf-8", newline="") as file:
-            rows = layout.rows(_records(path.name, text, delimiter, reading))
-            csv.writer(file).writerows(row.fields for row in rows)
-        return layout.table(bulk.read_csv(copy, ",", 0, layout, sample))
+def _regular_cells(
+    path: Path, delimiter: str, layout: Layout, skip: int, encoding: str
+) -> list[Cells] | None:
+    """The cells after `skip` lines, unless some row needs the closer look of `_records`."""
+    encoding = "utf8" if _is_utf8(encoding) else encoding
+    width = len(layout.names)
+    try:
+        with pa.input_stream(path, "gzip" if _is_gzip(path) else None) as stream:
+            columns = _cut(stream, delimiter, width, skip_rows=skip, encoding=encoding)
+    except pa.ArrowInvalid, UnicodeError, OSError:
+        return None
+    cells = _cells(columns, layout)
+    texts = (text for column in cells if isinstance(column, Text) for text in column.distinct)
+    return None if any(map(_UNSURE_CELL.search, texts)) else cells
 
 
-def _is_utf8(reading: Reading) -> bool:
-    return codecs.lookup(reading.encoding).name in ("utf-8", "utf-8-sig")
+def _cells(columns: list[pa.ChunkedArray], layout: Layout) -> list[Cells]:
+    """Empties `columns` as it goes, since their text takes more memory than their numbers."""
+    from sweeps.table.reading.arrow import plain_numbers, text_of
+
+    def convert(position: int) -> Cells:
+        texts, columns[position] = columns[position], None
+        values = plain_numbers(texts, layout.notation) if _is_varied(texts) else None
+        return text_of(texts) if values is None else values
+
+    return each(convert, range(len(columns)), len(columns[0]))
 
 
-@contextmanager
-def _opened(path: Path, reading: Reading) -> Iterator[tuple[TextIO, io.BufferedReader]]:
-    """The file's text, and the file itself, whose position shows how much has been read."""
-    encoding = "utf-8-sig" if _is_utf8(reading) else reading.encoding
-    with path.open("rb") as raw:
-        binary = gzip.GzipFile(fileobj=raw) if path.suffix.lower() == ".gz" else raw
-        try:
-            with io.TextIOWrapper(binary, encoding, newline="") as text:
-                yield text, raw
-        except UnicodeError:
-            raise InputError(
-                f"{path.name} is not {reading.encoding} text. Save it as UTF-8, or set "
-                "`encoding`: Excel on Windows writes cp1252, or utf-16 for Unicode text."
-            ) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"{path.name} is not a whole gzip file: {error}.") from None
+def _is_varied(texts: pa.ChunkedArray) -> bool:
+    """Whether there are too many distinct texts to parse them one by one."""
+    return len(texts[:5_000].unique()) > min(len(texts) // 2, 1_000)
+
+
+def _cut(
+    source: Any, delimiter: str, width: int, other: Any = None, **options: Any
+) -> list[pa.ChunkedArray]:
+    """The columns of text of the rows that have `width` cells. Any `other` row goes to that."""
+    names = list(map(str, range(width)))
+    return csv.read_csv(
+        source,
+        csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, **options),
+        csv.ParseOptions(
+            delimiter=delimiter,
+            ignore_empty_lines=width > 1,
+            newlines_in_values=not options.get("use_threads", True),
+            invalid_row_handler=other,
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+    ).columns
 
 
 def _records(
-    source: str, lines: Iterable[str], delimiter: str, reading: Reading
+    source: str, text: str, delimiter: str, reading: Reading, cut: bool = False
 ) -> Iterator[Record]:
+    """Every row, however many cells it has. With `cut`, the text may end inside one."""
     skipped = reading.skip_rows or 0
-    lines = islice(lines, skipped, None)
+    if skipped:
+        text = "".join(_LINE_END.split(text, skipped)[skipped:])
     if delimiter == _SPACES:
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        text = re.sub(r"(?<![^\r\n]) | (?![^\r\n])", "", re.sub(r"[ \t]+", " ", text))
+    elif not delimiter.isascii():  # Arrow takes one byte
+        text, delimiter = text.replace(delimiter, "\x1f"), "\x1f"
+    text = _with_checked_quotes(source, text, delimiter, skipped, cut)
+
+    def rows(text: str, width: int, other: Any = None) -> Iterator[tuple[str, ...]]:
+        try:
+            columns = _cut(pa.py_buffer(text.encode()), delimiter, width, other, use_threads=False)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"{source} can't be read ({error}). Check its line ends.") from None
+        chunks = zip(*(column.chunks for column in columns), strict=True)
+        return (row for each in chunks for row in zip(*map(pa.Array.to_pylist, each), strict=True))
+
+    # Arrow reads rows of one width, so the rows are first sorted by theirs.
+    widths: dict[int, int] = {}
+    texts = defaultdict(list)
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        widths[row.number] = row.actual_columns
+        texts[row.actual_columns].append(row.text)
+        return "skip"
+
+    single = list(rows(text, 1, set_aside)) if text else []
+    by_width = {1: iter(single)} | {n: rows("\n".join([*texts[n], ""]), n) for n in texts}
     line = skipped + 1
-    try:
-        for fields in reader:
-            yield Record(line, fields)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
+    for number in range(1, len(single) + len(widths) + 1):
+        fields = list(next(by_width[widths.get(number, 1)]))
+        yield Record(line, fields)
+        line += len(_LINE_END.split(" ".join(fields)))
+
+
+def _with_checked_quotes(source: str, text: str, delimiter: str, skipped: int, cut: bool) -> str:
+    """Arrow keeps quotes that follow spaces, and lets an unclosed one swallow the rows below."""
+    edge = rf"[^{re.escape(delimiter)}\r\n]"
+
+    def checked(cell: re.Match[str]) -> str:
+        if cell["ends"] is not None or (cell["closes"] and not _LINE_END.search(cell[0])):
+            return cell[0].lstrip(" ")
+        if cut and not cell["closes"]:
+            return ""
+        line = skipped + len(_LINE_END.split(text[: cell.start()]))
         raise InputError(
-            f"{source}, line {line} has a quote that doesn't close at the end of its cell, or a "
-            f"very long cell ({error}). Correct the line, or set `delimiter` or `skip_rows`."
+            f"{source}, line {line} has a quote that doesn't close at the end of its cell. "
+            "Correct the line, or set `delimiter` or `skip_rows`."
+        )
+
+    quoted = rf'(?<!{edge}) *+"(?:[^"]++|"")*+(?P<closes>"(?P<ends>(?= *(?!{edge})))?)?'
+    return re.sub(quoted, checked, text) if '"' in text else text
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _opened(path: Path, reading: Reading) -> Iterator[TextIO]:
+    encoding = "utf-8-sig" if _is_utf8(reading.encoding) else reading.encoding
+    opener: Any = gzip.open if _is_gzip(path) else open
+    try:
+        with opener(path, "rt", encoding=encoding, newline="") as file:
+            yield file
+    except UnicodeError:
+        raise InputError(
+            f"{path.name} is not {reading.encoding} text. Save it as UTF-8, or set "
+            "`encoding`: Excel on Windows writes cp1252, or utf-16 for Unicode text."
         ) from None
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path.name} is not a whole gzip file: {error}.") from None
 
 
-def _leading(records: Iterator[Record], count: int) -> list[Record]:
-    """The first records of a text that may have been cut off inside a quoted cell."""
-    found = list(islice(records, 1))
-    with suppress(InputError):
-        found.extend(islice(records, count))
-    return found
+def _sizes(path: Path) -> Iterator[int]:
+    """Growing counts of the file's bytes. Only unpacking shows how many a gzip file holds."""
+    yield path.stat().st_size
+    if _is_gzip(path):
+        with _opened(path, Reading(encoding="latin-1")) as file:
+            while file.buffer.read(_BLOCK_BYTES):
+                yield file.buffer.tell()
 
 
 def _delimiter(lines: list[str]) -> str:
     """The delimiter that cuts most lines into one number of fields, two or more."""
-    unquoted = re.sub(r'"[^"]*"', "x", "".join(lines[:200]))
+    unquoted = re.sub(r'"[^"]*"', "x", "\n".join(lines[:200]))
     sample = [line for line in unquoted.splitlines() if line.strip()]
 
     def regularity(counts: Iterable[int]) -> int:

@@ -12,7 +12,7 @@ from gdbase.wording import counted, shown
 from sweeps.table.reading.cells import Cells, Table, Text, column_names, position_name
 from sweeps.table.reading.limits import check_size
 from sweeps.table.reading.notation import Notation, label_key, resembles_number
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5_000

@@ -9,15 +9,14 @@ import numpy as np
 
 from gdbase.errors import InputError
 from sweeps.table.reading.cells import Cells, Table, cells_of, column_names
-from sweeps.table.reading.delimited import read_delimited
 from sweeps.table.reading.layout import notation_of
 from sweeps.table.reading.limits import check_size
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
 
 
 def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
     """Read a file by its suffix. `expected` column names help to tell a header from data."""
-    reader = READERS.get(path.suffix.lower(), read_delimited)
+    reader = READERS.get(path.suffix.lower(), _read_delimited)
     try:
         if not path.is_file():
             raise InputError(
@@ -28,10 +27,16 @@ def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> 
         raise InputError(f"{path} can't be read: {error.strerror or error}.") from None
 
 
-def _read_parquet(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    from sweeps.table.reading import bulk
+def _read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    from sweeps.table.reading.delimited import read_delimited
 
-    return _table(path, reading, *bulk.read_parquet(path))
+    return read_delimited(path, reading, expected)
+
+
+def _read_parquet(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+    from sweeps.table.reading.arrow import read_parquet
+
+    return _table(path, reading, *read_parquet(path))
 
 
 def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:

@@ -12,7 +12,7 @@ from sweeps.table.reading.cells import Table
 from sweeps.table.reading.layout import Record, find_layout
 from sweeps.table.reading.limits import MAX_WORKBOOK_BYTES, check_size
 from sweeps.table.reading.notation import label_key, number_label
-from sweeps.table.spec import Reading
+from sweeps.table.reading.spec import Reading
 
 _TOP_ROWS = 20  # searched for the expected column names
 

@@ -22,7 +22,8 @@ from gdbase.errors import InputError
 from sweeps.table.dataset import load
 from sweeps.table.reading import delimited, limits
 from sweeps.table.reading.readers import read_table
-from sweeps.table.spec import DataSpec, Reading
+from sweeps.table.reading.spec import Reading
+from sweeps.table.spec import DataSpec
 from tests.table.support import (
     PENGUINS,
     columns_text,
@@ -42,7 +43,7 @@ CLEAN = csv_text(ROWS)
 
 @pytest.fixture(params=["small", "large"])
 def either_reader(request, monkeypatch):
-    """Send the file through Python's csv module, then through DuckDB."""
+    """Read the file as a small one, row by row, and as a large one, by columns."""
     if request.param == "large":
         monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 2_000)
 
@@ -142,6 +143,7 @@ def test_a_faulty_table_is_refused_with_the_cause(content, words, either_reader)
     [
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (csv_text(ROWS, ":"), {"delimiter": ":"}),
+        (csv_text(ROWS, "§"), {"delimiter": "§"}),
         ("a,b,c,d,e,f,g,h\n" + CLEAN, {"skip_rows": 1}),
         (re.sub(r";(\d)(\d{3});", r";\1.\2;", SAME["decimal commas"]), {"decimal": ","}),
         (re.sub(r",(\d)(\d{3}),", r',"\1,\2",', CLEAN), {"decimal": "."}),
@@ -250,16 +252,18 @@ def test_bundled_tables_are_those_of_scikit_learn(name):
     assert_array_equal(split.truth.squeeze(), expected.target)
 
 
-def test_a_small_table_loads_without_heavy_imports():
+def test_a_table_loads_without_heavy_imports():
+    pd.read_csv(PENGUINS).to_parquet("t.parquet")
+    write(columns_text(y="ab" * 60_000, x=["NA", *noise(119_999)]), "large.csv")
     program = f"""
 import sys
 from pathlib import Path
 from sweeps.model import files
 from sweeps.table.dataset import load
 from sweeps.table.spec import DataSpec
-for keys in [dict(path={str(PENGUINS)!r}, target=0), dict(dataset="wine")]:
-    load(DataSpec(**keys), Path()).split(0, "softmax", "float32")
-print(*{{"duckdb", "mlflow", "pandas", "pyarrow", "scipy", "sklearn"}} & set(sys.modules))
+for path in [{str(PENGUINS)!r}, "t.parquet", "large.csv"]:
+    load(DataSpec(path=path, target=0), Path()).split(0, "softmax", "float32")
+print(*{{"duckdb", "mlflow", "pandas", "scipy", "sklearn"}} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "\n"
 
@@ -275,7 +279,8 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read(name, monkeypatch):
         frame.to_csv(name, index=False)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 200_000)
     monkeypatch.setattr(limits, "MAX_ROWS", 10_000)
-    monkeypatch.setattr("sweeps.table.reading.bulk._fetch", None)
+    monkeypatch.setattr(delimited, "_regular_cells", None)
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", None)
     monkeypatch.setattr(np.lib.format, "read_array", None)
     with pytest.raises(InputError, match="rows, and the limit is 10,000"):
         load_file(name)
