@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gdbase.errors import DamagedError, InputError
-from gdengine import Layer, Network
+from gdengine import Layer, Network, check_layers
 from sweeps.table.encoding import Encoding
 
 FORMAT_VERSION = 2  # 1 had no checksum
@@ -81,22 +81,11 @@ def tensors_of(network: Network) -> dict[str, NDArray[Any]]:
 def layers_of(source: str, tensors: Tensors) -> tuple[Layer, ...]:
     layers: list[Layer] = []
     while (weight := tensors.get(f"layers.{len(layers)}.weight")) is not None:
-        bias = tensors.get(f"layers.{len(layers)}.bias")
-        if (
-            weight.ndim != 2
-            or (layers and weight.shape[1] != len(layers[-1].weight))
-            or (bias is not None and bias.shape != weight.shape[:1])
-            or not all(np.isfinite(tensor).all() for tensor in (weight, bias) if tensor is not None)
-        ):
-            raise DamagedError(
-                f"{source}: layers.{len(layers)} must be finite, with a weight of outputs by "
-                "inputs that fits the layer before, and a bias for each output."
-            )
-        layers.append(Layer(weight, bias))
-    if not layers:
-        raise DamagedError(
-            f"{source} has no tensor layers.0.weight. Use a file from `sweep export`."
-        )
+        layers.append(Layer(weight, tensors.get(f"layers.{len(layers)}.bias")))
+    try:
+        check_layers("layers", layers)
+    except ValueError as error:
+        raise DamagedError(f"{source}: {error} Use a file from `sweep export`.") from None
     return tuple(layers)
 
 

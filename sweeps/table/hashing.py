@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gdengine.kernels.scramble import mix
 from sweeps.table.reading.cells import Floats
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.notation import label_key, label_number
@@ -13,16 +14,6 @@ from sweeps.table.reading.threads import each
 
 Hashes = NDArray[np.uint64]
 _BLOCK = 1 << 15  # rows hashed at a time, so that they stay in the cache
-
-
-def mix(values: Hashes) -> Hashes:
-    """Scramble `values` in place with the finaliser of SplitMix64, which is one-to-one."""
-    values ^= values >> np.uint64(30)
-    values *= np.uint64(0xBF58476D1CE4E5B9)
-    values ^= values >> np.uint64(27)
-    values *= np.uint64(0x94D049BB133111EB)
-    values ^= values >> np.uint64(31)
-    return values
 
 
 def text_hashes(texts: Iterable[str]) -> Hashes:

@@ -12,7 +12,8 @@ import numpy as np
 
 from gdbase.errors import InputError
 from gdbase.wording import counted
-from sweeps.table.hashing import Hashes, mix, text_hashes
+from gdengine.kernels.scramble import mix
+from sweeps.table.hashing import Hashes, text_hashes
 from sweeps.table.reading.cells import Indices
 from sweeps.table.roles import Roles
 from sweeps.table.spec import DataSpec

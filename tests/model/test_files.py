@@ -72,7 +72,7 @@ def test_weights_from_another_program_are_layers_but_not_a_model():
     with pytest.raises(InputError, match="sweep export"):
         Model.load(PATH)
     save_file({"layers.0.weight": np.eye(2), "layers.1.weight": np.eye(3)}, PATH)
-    with pytest.raises(InputError, match=r"layers\.1"):
+    with pytest.raises(InputError, match=r"layers\[1\]"):
         read_layers(PATH)
 
 
