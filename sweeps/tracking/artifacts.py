@@ -74,20 +74,20 @@ def upload(location: str, files: Files, tracking_uri: str | None = None) -> None
         sync(str(folder))
 
 
-def download(location: str, path: str, tracking_uri: str | None = None) -> bytes | None:
-    """Return a file from any location that MLflow can read, or None if it isn't there."""
+def download(location: str, path: str, tracking_uri: str | None = None) -> bytes:
+    """Return a file from any location that MLflow can read: empty if it isn't there."""
     if folder := local_folder(location):
         try:
             return (folder / path).read_bytes()
         except FileNotFoundError, IsADirectoryError, NotADirectoryError:
-            return None
+            return b""
         except OSError as error:
             raise ServiceError(f"Can't read {folder / path}: {error.strerror}.") from error
     with reporting(location), tempfile.TemporaryDirectory() as scratch:
         repository = artifact_repository(location, tracking_uri)
         siblings = repository.list_artifacts(path.rpartition("/")[0] or None)
         if not any(file.path == path and not file.is_dir for file in siblings):
-            return None
+            return b""
         return Path(repository.download_artifacts(path, scratch)).read_bytes()
 
 

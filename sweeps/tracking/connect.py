@@ -2,26 +2,26 @@
 
 import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
-from gdbase.errors import InputError
-from sweeps.planning.trials import Curve
+from gdbase.errors import DamagedError, InputError
+from sweeps.tracking import entries
 from sweeps.tracking.artifacts import local_folder, location_of
-from sweeps.tracking.entries import fitted
 from sweeps.tracking.sql import sqlite
 from sweeps.tracking.sql.bulk import BulkStore
-from sweeps.tracking.sql.database import Database, is_known
+from sweeps.tracking.sql.database import Database, unknown_columns
 from sweeps.tracking.sql.moves import record_moves
-from sweeps.tracking.store import Backend, Destination, Run, Store, Stored
+from sweeps.tracking.store import Backend, Destination, Run, Store
 
 _EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
 
 
 def open_store(uri: str, experiment: str, artifacts: str | None = None) -> Store:
     """Return the store. Nothing is reached or created until it is used."""
-    if not experiment or fitted(experiment, _EXPERIMENT_NAME_LENGTH) != experiment:
+    if not experiment or entries.fitted(experiment, _EXPERIMENT_NAME_LENGTH) != experiment:
         raise InputError(
             f"An experiment's name is 1 to {_EXPERIMENT_NAME_LENGTH} characters of text. "
             "Choose another `name`.",
@@ -81,68 +81,68 @@ def database_of(destination: Destination) -> Database | None:
     return None
 
 
-def _choose(destination: Destination) -> Backend:
+def _choose(destination: Destination) -> tuple[Backend, str]:
+    """Return the way in and, if it is slower than it should be, a notice of why."""
     database = database_of(destination)
+    notice = unknown_columns(database.columns(), destination.uri) if database else ""
     if not os.environ.get("MLFLOW_WORKSPACE"):  # only MLflow's client knows workspaces
-        if database and is_known(database.columns(), destination.uri):
-            return BulkStore(destination, database)
+        if database and not notice:
+            return BulkStore(destination, database), ""
         if destination.uri.startswith(("http://", "https://")):
             from sweeps.tracking.routed import open_routed
 
             if routed := open_routed(destination):
-                return routed
+                return routed, ""
     from sweeps.tracking.public import PublicStore
 
     if database:
         record_moves(database, destination)
-    return PublicStore(destination)
+    return PublicStore(destination), notice
 
 
 class _LazyStore:
-    """Looks at the store on first use, and from then on passes calls to the chosen way in."""
+    """Looks at the store on first use. It checks what every way in needs checked, and passes on."""
 
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.uri = destination.uri
         is_file = destination.secret_uri.startswith(sqlite.PREFIX)
         self.folder = sqlite.path_of(destination.secret_uri).parent if is_file else None
+        self.notice = ""
         self._chosen: Backend | None = None
         self._choosing = threading.Lock()
 
     @property
     def _backend(self) -> Backend:
         with self._choosing:
-            self._chosen = self._chosen or _choose(self.destination)
+            if self._chosen is None:
+                self._chosen, self.notice = _choose(self.destination)
             return self._chosen
 
     @property
     def experiment_id(self) -> str | None:
         return self._chosen.experiment_id if self._chosen else None
 
-    def prepare(self) -> None:
-        self._backend.prepare()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
 
     def write(self, runs: Sequence[Run]) -> list[str]:
+        entries.check_runs(runs)
         return self._backend.write(runs)
 
-    def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
-        return self._backend.find(tags, metrics)
-
-    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
-        return self._backend.curves(run_ids, metric)
-
     def read_file(self, run_id: str, path: str) -> bytes:
-        return self._backend.read_file(run_id, path)
-
-    def discard(self, run_ids: Sequence[str]) -> None:
-        self._backend.discard(run_ids)
-
-    def experiment_tags(self) -> dict[str, str]:
-        return self._backend.experiment_tags()
-
-    def tag_experiment(self, key: str, value: str) -> None:
-        self._backend.tag_experiment(key, value)
+        entries.check_name(path)
+        content = self._backend.fetch(run_id, path) if run_id.isalnum() else None
+        if content is None:
+            raise InputError(
+                f"There is no run {run_id!r} in {self.uri}. `sweep best` lists the runs' ids."
+            )
+        if not content:
+            raise DamagedError(
+                f"Run {run_id} has no file {path}. A diverged run has no model; otherwise the file "
+                "was emptied or removed, or its folder is not on this machine."
+            )
+        return content
 
     def close(self) -> None:
-        if self._chosen:
-            self._chosen.close()
+        """Nothing stays open: a connection lasts for a call, or goes with this object."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from gdbase.errors import DamagedError, InputError
+from gdbase.errors import InputError
 from sweeps.planning.trials import Curve
 from sweeps.tracking.store import FORMAT_TAG, FORMAT_VERSION, KEY_TAG, Destination, Run
 
@@ -147,17 +147,4 @@ def no_artifact_root(destination: Destination) -> InputError:
     return InputError(
         f"{destination.uri} holds no files, so the runs' weights need a place. Set "
         "`tracking.artifacts` to a folder or URI that everyone who uses the store can reach."
-    )
-
-
-def missing_run(run_id: str, destination: Destination) -> InputError:
-    return InputError(
-        f"There is no run {run_id!r} in {destination.uri}. `sweep best` lists the runs' ids."
-    )
-
-
-def missing_file(run_id: str, path: str) -> DamagedError:
-    return DamagedError(
-        f"Run {run_id} has no file {path}. A diverged run has no model; otherwise the file was "
-        "emptied or removed, or its folder is not on this machine."
     )

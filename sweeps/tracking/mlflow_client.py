@@ -4,16 +4,19 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from typing import TYPE_CHECKING
 
 from gdbase.credentials import redact
 from gdbase.errors import InputError, ServiceError
 from sweeps.tracking.sql.database import not_a_store
+from sweeps.tracking.sql.template import table_names
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.store.artifact.artifact_repo import ArtifactRepository
 
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}  # set before MLflow is imported
 _DATABASES = ("sqlite", "postgresql", "mysql", "mssql")
 _DEFAULT_SETTINGS = {
     # MLflow would retry for minutes. The recorder does the retrying, with the runs safe on disk.
@@ -29,13 +32,8 @@ def is_database(uri: str) -> bool:
     return uri.partition(":")[0].partition("+")[0] in _DATABASES and "://" in uri
 
 
-def switch_off_telemetry() -> None:
-    """Call this before importing MLflow."""
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-
-
 def _configure() -> None:
-    switch_off_telemetry()
+    os.environ.update(NO_TELEMETRY)
     for name, value in _DEFAULT_SETTINGS.items():
         os.environ.setdefault(name, value)
     logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)  # one line per retry
@@ -71,18 +69,12 @@ def database_tables(uri: str) -> set[str]:
 
 def refuse_migration(uri: str) -> None:
     """Refuse a database that MLflow would change on opening it: one that lacks a table."""
-    import sqlalchemy
-    from mlflow import __version__
-    from mlflow.store.db.utils import _all_tables_exist
-
     tables = database_tables(uri)
     if tables and "runs" not in tables:
         raise not_a_store(redact(uri))
-    if tables and not _all_tables_exist(
-        sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-    ):
+    if tables and not table_names() <= tables:
         raise ServiceError(
-            f"{redact(uri)} was made by another version of MLflow than {__version__}, and opening "
+            f"{redact(uri)} was made by another MLflow than {version('mlflow')}, and opening "
             "it would migrate it, which can lock out an older server. Go through that server's "
             "URL, or back the database up and run `mlflow db upgrade`."
         )

@@ -64,14 +64,11 @@ class PublicStore:
                 raise entries.deleted_experiment(self.destination)
             ExperimentFiles(experiment.artifact_location, self._secret_uri).probe()
             for key, value in EXPERIMENT_TAGS.items():  # also proves the right to write
-                self._client.set_experiment_tag(
-                    experiment.experiment_id, key, experiment.tags.get(key, value)
-                )
+                self.tag_experiment(key, experiment.tags.get(key, value))
             self._note_half_done()
             self._prepared = True
 
     def write(self, runs: Sequence[Run]) -> list[str]:
-        entries.check_runs(runs)
         by_key = {run.key: run for run in runs}
         with self._writing, reporting(self._secret_uri):
             experiment = self._experiment()
@@ -113,19 +110,13 @@ class PublicStore:
                 if history
             }
 
-    def read_file(self, run_id: str, path: str) -> bytes:
-        entries.check_name(path)
-        location = None
+    def fetch(self, run_id: str, path: str) -> bytes | None:
         with reporting(self._secret_uri):
-            if run_id.isalnum() and self._exists():
+            if self._exists():
                 with unless("RESOURCE_DOES_NOT_EXIST"):
                     location = self._client.get_run(run_id).info.artifact_uri
-        if location is None:
-            raise entries.missing_run(run_id, self.destination)
-        content = download(location, path, self._secret_uri)
-        if not content:
-            raise entries.missing_file(run_id, path)
-        return content
+                    return download(location, path, self._secret_uri)
+        return None
 
     def discard(self, run_ids: Sequence[str]) -> None:
         with reporting(self._secret_uri):
@@ -143,12 +134,7 @@ class PublicStore:
 
     def tag_experiment(self, key: str, value: str) -> None:
         with reporting(self._secret_uri):
-            experiment = self._experiment()
-            if experiment and key not in experiment.tags:
-                self._client.set_experiment_tag(experiment.experiment_id, key, value)
-
-    def close(self) -> None:
-        """MLflow keeps its connections for the whole process."""
+            self._client.set_experiment_tag(str(self.experiment_id), key, value)
 
     @functools.cached_property
     def _client(self) -> MlflowClient:

@@ -49,6 +49,8 @@ class Recorder:
         self._retry_at = 0.0
 
     def __enter__(self) -> Self:
+        if self._store.notice:
+            self._warn(self._store.notice)
         self._thread.start()
         return self
 

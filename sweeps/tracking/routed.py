@@ -1,6 +1,7 @@
 """An MLflow server that `sweep ui` runs: runs go through its bulk routes, many to a request."""
 
 import functools
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,7 +31,6 @@ def open_routed(destination: Destination) -> RoutedStore | None:
                 f"writes format {FORMAT_VERSION}. Install the same release on both."
             )
         return RoutedStore(destination, session)
-    session.close()
     by_plugin = os.environ.keys() & {"MLFLOW_TRACKING_AUTH", "MLFLOW_TRACKING_AWS_SIGV4"}
     wrong_login = reply.status_code == 401 and not by_plugin  # only MLflow's client has plugins
     if wrong_login or reply.status_code >= 500 or "Invalid Host header" in reply.text:
@@ -60,7 +60,6 @@ class RoutedStore:
         self._prepared = True
 
     def write(self, runs: Sequence[Run]) -> list[str]:
-        entries.check_runs(runs)
         if not self._prepared:
             self.prepare()
         ids: list[str] = []
@@ -80,23 +79,20 @@ class RoutedStore:
         if self._experiment() is None:
             return {}
         curves = {}
-        for start in range(0, len(run_ids), wire.MOST_RUNS):
-            query = {"run_ids": list(run_ids[start : start + wire.MOST_RUNS]), "metric": metric}
+        for some in itertools.batched(run_ids, wire.MOST_RUNS, strict=False):
+            query = {"run_ids": some, "metric": metric}
             for run_id, steps, values in self._content(self._post("curves", json=query)):
                 curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
         return curves
 
-    def read_file(self, run_id: str, path: str) -> bytes:
-        entries.check_name(path)
+    def fetch(self, run_id: str, path: str) -> bytes | None:
         reply = self._session.send("GET", "/get-artifact", params={"run_id": run_id, "path": path})
-        if reply.ok and reply.content:
+        if reply.ok:
             return reply.content
-        if reply.status_code in (200, 400, 403, 404):  # basic auth answers 403 for an unknown run
-            run = self._session.send("GET", f"{_STOCK}/runs/get", params={"run_id": run_id})
-            if run.ok:
-                raise entries.missing_file(run_id, path)
-            raise entries.missing_run(run_id, self.destination)
-        raise self._session.refusal(reply)
+        if reply.status_code not in (400, 403, 404):  # basic auth answers 403 for an unknown run
+            raise self._session.refusal(reply)
+        run = self._session.send("GET", f"{_STOCK}/runs/get", params={"run_id": run_id})
+        return b"" if run.ok else None
 
     def discard(self, run_ids: Sequence[str]) -> None:
         self._public.discard(run_ids)
@@ -105,13 +101,9 @@ class RoutedStore:
         return {tag["key"]: tag["value"] for tag in (self._experiment() or {}).get("tags", ())}
 
     def tag_experiment(self, key: str, value: str) -> None:
-        if key not in self.experiment_tags() and self.experiment_id:
-            content = {"experiment_id": self.experiment_id, "key": key, "value": value}
-            path = f"{_STOCK}/experiments/set-experiment-tag"
-            self._session.json(self._session.send("POST", path, json=content))
-
-    def close(self) -> None:
-        self._session.close()
+        content = {"experiment_id": self.experiment_id, "key": key, "value": value}
+        path = f"{_STOCK}/experiments/set-experiment-tag"
+        self._session.json(self._session.send("POST", path, json=content))
 
     @functools.cached_property
     def _public(self) -> PublicStore:

@@ -76,9 +76,6 @@ class Session:
             + f"{redact(cause).rstrip('.')}.{remedy}"
         )
 
-    def close(self) -> None:
-        self._http.close()
-
 
 def error_of(reply: requests.Response) -> dict[str, str]:
     """Return MLflow's `error_code` and `message`, or nothing for any other reply."""

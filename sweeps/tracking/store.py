@@ -84,11 +84,8 @@ class Backend(Protocol):
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
         """Return a metric's history by run id, for the runs that have it."""
 
-    def read_file(self, run_id: str, path: str) -> bytes:
-        """Return an artifact of any run in the store, whatever its experiment.
-
-        Raise `DamagedError` if the run exists and the file is missing or empty.
-        """
+    def fetch(self, run_id: str, path: str) -> bytes | None:
+        """Return an artifact: empty if it is missing, and None if there is no such run."""
 
     def discard(self, run_ids: Sequence[str]) -> None:
         """Mark runs deleted, as the UI does, so that their keys train again.
@@ -99,9 +96,7 @@ class Backend(Protocol):
     def experiment_tags(self) -> dict[str, str]: ...
 
     def tag_experiment(self, key: str, value: str) -> None:
-        """Give the existing experiment this tag, unless it has one of that key."""
-
-    def close(self) -> None: ...
+        """Give the existing experiment this tag."""
 
 
 class Store(Backend, Protocol):
@@ -110,3 +105,12 @@ class Store(Backend, Protocol):
     destination: Destination
     uri: str  # without credentials: safe to print
     folder: Path | None  # of a SQLite file, whose disk the runs will fill
+    notice: str  # once the store was reached: why writing it will be slow, if it needn't be
+
+    def read_file(self, run_id: str, path: str) -> bytes:
+        """Return an artifact of any run in the store, whatever its experiment.
+
+        Raise `DamagedError` if the run exists and the file is missing or empty.
+        """
+
+    def close(self) -> None: ...

@@ -10,6 +10,7 @@ from mlflow.exceptions import MlflowException
 from gdbase.errors import ServiceError
 from sweeps.tracking import public
 from sweeps.tracking.connect import open_store
+from sweeps.tracking.recorder import Recorder
 from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, make_runs
 
 
@@ -20,6 +21,14 @@ def reopen(tmp_path, sqlite_uri):
         connection.execute("ALTER TABLE runs ADD COLUMN colour")
     assert isinstance(open_store(sqlite_uri, "e")._backend, public.PublicStore)
     return lambda: open_store(sqlite_uri, "e")
+
+
+def test_the_slow_way_is_announced_with_its_cause(reopen):
+    store, warnings = reopen(), []
+    store.prepare()
+    with Recorder(store, warnings.append):
+        [warning] = warnings
+    assert "runs.colour" in warning and "slower" in warning
 
 
 def die_half_way(store, run, step="set_terminated"):

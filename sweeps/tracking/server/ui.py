@@ -8,25 +8,27 @@ import socket
 import sys
 import warnings
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import uvicorn
+from flask import Flask, Response, request
 
 from gdbase.credentials import redact
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, local_folder
+from sweeps.tracking.artifacts import PROXIED, ExperimentFiles
 from sweeps.tracking.connect import database_of, destination_of
-from sweeps.tracking.mlflow_client import (
-    is_database,
-    refuse_migration,
-    reporting,
-    switch_off_telemetry,
-)
-from sweeps.tracking.sql.database import Database, is_known
+from sweeps.tracking.mlflow_client import NO_TELEMETRY, is_database, refuse_migration, reporting
+from sweeps.tracking.server.internals import stock_app
+from sweeps.tracking.server.routes import add_routes, limit_size
+from sweeps.tracking.sql.database import Database, unknown_columns
 from sweeps.tracking.sql.moves import record_moves
 from sweeps.tracking.store import Destination
 
-if TYPE_CHECKING:
-    from flask import Response
-
+_SWITCHED_OFF = NO_TELEMETRY | {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_SERVER_ENABLE_MCP": "false",
+    "MLFLOW_ENABLE_WORKSPACES": "false",
+}
 _SHUTDOWN_SECONDS = 5
 # A browser's first visit would otherwise open the assistant's panel, and the GenAI mode.
 _FIRST_VISIT = b"""<head><script>
@@ -49,14 +51,10 @@ def serve(uri: str, artifacts: str | None, host: str, port: int, auth: bool) -> 
         )
     with _listen(host, port) as listener:
         database = _open(destination, destination.artifacts)
-        _set_environment(destination, destination.artifacts)
         with reporting(destination.secret_uri):
             app = _app(destination, database, auth)
         _keep_credentials_out_of_logs()
         _announce(destination, listener, auth)
-
-        import uvicorn
-
         settings = uvicorn.Config(
             app,
             lifespan="off",  # MLflow's start-up tasks serve only its assistant and job runner
@@ -96,55 +94,28 @@ def _open(destination: Destination, artifacts: str) -> Database | None:
     if not columns:
         ExperimentFiles(artifacts).probe()
         database.create(PROXIED.rstrip("/"))
-    known = is_known(columns, destination.uri)
+    if notice := unknown_columns(columns, destination.uri):
+        print(notice, file=sys.stderr)
     with suppress(ServiceError):  # a store that can't be written can still be shown
         record_moves(database, destination)
-    return database if known else None
-
-
-def _set_environment(destination: Destination, artifacts: str) -> None:
-    """Do what `mlflow server` does for its workers. MLflow reads some of this on import."""
-    switch_off_telemetry()
-    os.environ.update(
-        _MLFLOW_SERVER_FILE_STORE=destination.secret_uri,
-        _MLFLOW_SERVER_REGISTRY_STORE=destination.secret_uri,
-        _MLFLOW_SERVER_ARTIFACT_ROOT=PROXIED,
-        _MLFLOW_SERVER_ARTIFACT_DESTINATION=artifacts,
-        _MLFLOW_SERVER_SERVE_ARTIFACTS="true",
-        _MLFLOW_SGI_NAME="uvicorn",
-        MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false",
-        MLFLOW_SERVER_ENABLE_MCP="false",
-        MLFLOW_ENABLE_WORKSPACES="false",
-    )
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
-    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's to fix
+    return None if notice else database
 
 
 def _app(destination: Destination, database: Database | None, auth: bool) -> Any:
-    from mlflow.server import app, handlers
-    from mlflow.server.assistant.api import assistant_router
-    from mlflow.server.fastapi_app import create_fastapi_app
-    from mlflow.store.model_registry.dbmodels.models import SqlModelVersion
-    from mlflow.store.tracking.dbmodels.models import SqlRun
+    os.environ.update(_SWITCHED_OFF)
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's to fix
 
-    from sweeps.tracking.server.auth import guarded_app
-    from sweeps.tracking.server.locations import serve_by_proxy
-    from sweeps.tracking.server.routes import add_routes, limit_size
+    def extend(app: Flask) -> None:
+        app.after_request(_set_up_first_visit)
+        if database:
+            add_routes(app, destination, database)
 
     refuse_migration(destination.secret_uri)
-    handlers.initialize_backend_stores(destination.secret_uri, destination.secret_uri, PROXIED)
-    assistant_router.routes.clear()  # they let any local caller run programs as the server's user
-    if root := local_folder(str(destination.artifacts)):
-        serve_by_proxy(root, SqlRun, SqlModelVersion)
-    app.after_request(_set_up_first_visit)
-    if database:
-        add_routes(app, destination, database)
-    return limit_size(guarded_app(destination) if auth else create_fastapi_app(app))
+    return limit_size(stock_app(destination.secret_uri, str(destination.artifacts), extend, auth))
 
 
 def _set_up_first_visit(response: Response) -> Response:
-    from flask import request
-
     if request.path == "/" and response.status_code == 200:
         response.direct_passthrough = False
         response.set_data(response.get_data().replace(b"<head>", _FIRST_VISIT, 1))

@@ -13,7 +13,7 @@ from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
 from sweeps.tracking.sql.database import Connection, Database
-from sweeps.tracking.sql.ledger import Ledger
+from sweeps.tracking.sql.keys import KeyIndex
 from sweeps.tracking.sql.moves import Moves, find_moves, moved, record_moves
 from sweeps.tracking.sql.rows import artifact_uri, insert_runs
 from sweeps.tracking.store import (
@@ -50,7 +50,7 @@ class BulkStore:
         self._columns: dict[str, set[str]] = {}
         self._writing = threading.RLock()
         self._prepared = False
-        self._ledger: Ledger | None = None
+        self._keys: KeyIndex | None = None
         self._moves: Moves | None = None
         self._next_timestamp = 0
 
@@ -70,7 +70,6 @@ class BulkStore:
             self._prepared = True
 
     def write(self, runs: Sequence[Run]) -> list[str]:
-        entries.check_runs(runs)
         with self._writing:
             if not self._prepared:
                 self.prepare()
@@ -120,23 +119,14 @@ class BulkStore:
                     curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
         return curves
 
-    def read_file(self, run_id: str, path: str) -> bytes:
-        entries.check_name(path)
-        rows = []
-        if self._exists():
-            with self._database.connect() as connection:
-                if self._moves is None and (folder := self._database.folder):
-                    self._moves = find_moves(connection, folder, self.destination)
-                rows = connection.query(
-                    "SELECT artifact_uri FROM runs WHERE run_uuid = ?",
-                    [entries.fitted(run_id, entries.NAME_LENGTH)],
-                )
-        if not rows:
-            raise entries.missing_run(run_id, self.destination)
-        content = download(self._resolve(moved(rows[0][0], self._moves or {})), path)
-        if not content:
-            raise entries.missing_file(run_id, path)
-        return content
+    def fetch(self, run_id: str, path: str) -> bytes | None:
+        if not self._exists():
+            return None
+        with self._database.connect() as connection:
+            if self._moves is None and (folder := self._database.folder):
+                self._moves = find_moves(connection, folder, self.destination)
+            rows = connection.query("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id])
+        return download(self._resolve(moved(rows[0][0], self._moves or {})), path) if rows else None
 
     def discard(self, run_ids: Sequence[str]) -> None:
         if not (run_ids and self._exists()):
@@ -161,9 +151,6 @@ class BulkStore:
     def tag_experiment(self, key: str, value: str) -> None:
         with self._database.connect() as connection:
             self._add_tag(connection, key, value)
-
-    def close(self) -> None:
-        """Nothing stays open: each call makes its own connection, and so outlives a restart."""
 
     def _resolve(self, location: str) -> str:
         """Return where a location really is: a server's own lie under the artifact root."""
@@ -277,26 +264,26 @@ class BulkStore:
     def _write(self, connection: Connection, runs: Mapping[str, Run]) -> dict[str, str]:
         experiment = self._active_experiment(connection)
         identity = f"{experiment.id} {experiment.created_ms}"
-        if self._ledger is None or self._ledger.identity != identity:
-            self._ledger = Ledger(experiment.id, identity)
-        ledger = self._ledger
+        if self._keys is None or self._keys.identity != identity:
+            self._keys = KeyIndex(experiment.id, identity)
+        keys = self._keys
         files = ExperimentFiles(self._folder_for_writing(experiment.location))
         new: dict[str, Run] = {}
 
         def stage() -> dict[str, str]:
-            stored = ledger.stored(connection, runs)
+            stored = keys.stored(connection, runs)
             files.discard(list(new))
             new.clear()
-            new.update(ledger.number(run for key, run in runs.items() if key not in stored))
+            new.update(keys.number(run for key, run in runs.items() if key not in stored))
             files.write({run_id: run.files for run_id, run in new.items()})
             return stored
 
         try:
-            ledger.catch_up(connection)
+            keys.catch_up(connection)
             stored = stage()  # outside the lock, which gives other writers their turn
             timestamp = max(self._next_timestamp, now_ms())
             with connection.transaction(identity):
-                if ledger.catch_up(connection):  # one took it: our ids no longer come last
+                if keys.catch_up(connection):  # one took it: our ids no longer come last
                     stored = stage()
                 insert_runs(connection, new, experiment.id, experiment.location, timestamp)
         except Exception:
@@ -304,7 +291,7 @@ class BulkStore:
             raise
         self._next_timestamp = timestamp + len(new)
         written = {run.key: run_id for run_id, run in new.items()}
-        ledger.note(written.items())
+        keys.note(written.items())
         return stored | written
 
     def _discard_unless_committed(self, files: ExperimentFiles, ids: list[str], lock: str) -> None:

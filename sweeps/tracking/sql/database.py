@@ -8,20 +8,17 @@ from typing import Any, NamedTuple, Protocol
 from gdbase.errors import InputError
 
 # MLflow's schema revision moves monthly, while these columns have stood for years.
-_RUN_TABLES = {
+TABLES = {
     "runs": "run_uuid name source_type source_name entry_point_name user_id status start_time "
     "end_time source_version lifecycle_stage artifact_uri experiment_id deleted_time",
     "params": "key value run_uuid",
     "tags": "key value run_uuid",
     "metrics": "key value timestamp run_uuid step is_nan",
     "latest_metrics": "key value timestamp run_uuid step is_nan",
-}
-_EXPERIMENT_TABLES = {
     "experiments": "experiment_id name artifact_location lifecycle_stage creation_time "
     "last_update_time",
     "experiment_tags": "key value experiment_id",
 }
-TABLES = _RUN_TABLES | _EXPERIMENT_TABLES
 
 
 class Group(NamedTuple):
@@ -66,16 +63,23 @@ class Database(Protocol):
     def connect(self) -> AbstractContextManager[Connection]: ...
 
 
-def is_known(columns: Mapping[str, set[str]], uri: str) -> bool:
-    """Tell whether the bulk writer can write this database. Refuse one that isn't MLflow's."""
-    if not columns:
-        return True
-    if not {"experiments", "runs", "params", "metrics"} <= columns.keys():
+def unknown_columns(columns: Mapping[str, set[str]], uri: str) -> str:
+    """Say which columns keep the bulk writer out, if any. Refuse a database that isn't MLflow's."""
+    if columns and not {"experiments", "runs", "params", "metrics"} <= columns.keys():
         raise not_a_store(uri)
-    return all(
-        columns.get(table, set()) - ({"workspace"} if table == "experiments" else set())
-        == set(names.split())
+    odd = [
+        f"{table}.{column}"
         for table, names in TABLES.items()
+        for column in sorted(columns.get(table, set()) ^ set(names.split()))
+        if columns and (table, column) != ("experiments", "workspace")
+    ]
+    return (
+        (
+            f"{uri} differs from the stores that gdsweep writes in bulk ({', '.join(odd[:3])}), so "
+            "MLflow's client stores the runs, about 80 times slower. A newer gdsweep may know it."
+        )
+        if odd
+        else ""
     )
 
 

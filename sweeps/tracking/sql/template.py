@@ -7,6 +7,7 @@ child process that runs this module, and the resulting statements are cached.
 import gc
 import json
 import os
+import re
 import sqlite3
 import subprocess
 import sys
@@ -36,6 +37,10 @@ def empty_store() -> list[str]:
     with suppress(OSError):
         cached.write_text(statements)
     return json.loads(statements)
+
+
+def table_names() -> set[str]:
+    return set(re.findall(r'^CREATE TABLE "?(\w+)', "\n".join(empty_store()), re.MULTILINE))
 
 
 def _ask_mlflow() -> list[str]:

@@ -7,6 +7,7 @@ found by reading only past the last id seen, although no index covers a tag's va
 """
 
 import hashlib
+import itertools
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,7 +18,7 @@ from sweeps.tracking.store import KEY_TAG, Run
 _IDS_PER_QUERY = 500
 
 
-class Ledger:
+class KeyIndex:
     def __init__(self, experiment_id: int, identity: str) -> None:
         """`identity` tells this experiment from others that had its id, in any store."""
         self.identity = identity
@@ -68,8 +69,7 @@ class Ledger:
 
 def _undeleted(connection: Connection, run_ids: Sequence[str]) -> list[tuple[int, str]]:
     rows = []
-    for start in range(0, len(run_ids), _IDS_PER_QUERY):
-        some = run_ids[start : start + _IDS_PER_QUERY]
+    for some in itertools.batched(run_ids, _IDS_PER_QUERY, strict=False):
         rows += connection.query(
             "SELECT start_time, run_uuid FROM runs WHERE lifecycle_stage = 'active' "
             f"AND run_uuid IN ({','.join('?' * len(some))})",
