@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from gdbase.credentials import redact
 from gdbase.errors import ServiceError
@@ -25,13 +25,14 @@ Files = Mapping[str, bytes]
 def local_folder(location: str) -> Path | None:
     """Return the folder that a location names, or None for remote storage such as S3."""
     if location.startswith("file:"):
-        return Path(unquote(urlsplit(location).path))
+        return Path(os.fsdecode(unquote_to_bytes(urlsplit(location).path)))
     return None if urlsplit(location).scheme else Path(location)
 
 
 def location_of(folder: Path) -> str:
     """Name a folder so that MLflow, which reads locations as URIs, finds the same one."""
-    return folder.as_uri() if set("%?#;") & set(str(folder)) else str(folder)
+    plain = str(folder).isprintable() and set("%?#;").isdisjoint(str(folder))
+    return str(folder) if plain else folder.as_uri()
 
 
 def write_files(folder: str, files: Files) -> None:

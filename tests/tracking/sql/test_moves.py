@@ -37,7 +37,12 @@ def stock_read(store, run_id):
 @pytest.mark.parametrize("layout", [(), ("db/runs.db", "out/files")], ids=["default", "apart"])
 @pytest.mark.parametrize(
     ("act", "new"),
-    [(shutil.move, "b"), (shutil.copytree, "b"), (shutil.copytree, "a/a"), (send, "é 100% #?/b")],
+    [
+        (shutil.move, os.fsdecode(b"caf\xe9")),
+        (shutil.copytree, "b"),
+        (shutil.copytree, "a/a"),
+        (send, "é 100% #?/b"),
+    ],
 )
 def test_the_new_folder_stands_alone(act, new, layout):
     first = store_in("a", *layout)
