@@ -52,7 +52,6 @@ class Registry:
             # A server takes no version whose files it lacks. A database has no place for files.
             if self._uri != self._home.secret_uri and not self._uri.startswith("postgres"):
                 self._home = named
-        self._sweeps = store
 
     @functools.cached_property
     def _client(self) -> MlflowClient:
@@ -81,16 +80,13 @@ class Registry:
         name: str,
         run_id: str,
         tags: Mapping[str, str],
-        files: Mapping[str, bytes] | None = None,
+        files: Mapping[str, bytes],
         metrics: Mapping[str, float] | None = None,
     ) -> Version:
         """Register a run's model, which is under `model/` in `files`, and keep all those files.
 
         A version of that run that has the same files intact is returned instead.
         """
-        if files is None:
-            paths = ("model/MLmodel", "model/weights.safetensors")
-            files = {path: self._sweeps.read_file(run_id, path) for path in paths}
         copies = self._copies(name)
         copies.prepare()
         with reporting(self._uri):
@@ -114,11 +110,11 @@ class Registry:
                 f"Version {version.number} of {version.name} can't be loaded. {error}"
             ) from None
 
-    def crown(self, version: Version, instead_of: Version | bool | None = True) -> bool:
+    def crown(self, version: Version, instead_of: Version | None) -> bool:
         """Make `version` the champion, only if the champion is still `instead_of`."""
         with reporting(self._uri), self._turn(version.name) as safe_until:
             champion = self.champion(version.name)
-            if instead_of is not True and _number(champion) != _number(instead_of or None):
+            if _number(champion) != _number(instead_of):
                 return False
             if time.monotonic() > safe_until:
                 raise ServiceError(
