@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from gdbase.wording import aligned, counted
 from sweeps.planning.settings import label
@@ -50,13 +50,9 @@ def print_failures(outcome: Outcome) -> None:
     names = dict.fromkeys(("alpha", "epochs", *outcome.leaderboard.axes, "seed"))
     for reason, trials in by_reason.items():
         print(f"Failed: {reason}", file=sys.stderr)
-        for _, config, fold in trials:
-            values = label({name: getattr(config, name) for name in names})
-            print(f"  {values} fold={'all' if fold is None else fold}", file=sys.stderr)
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    print(aligned(rows))
+        for trial in trials:
+            values = label({name: trial.value(name) for name in names})
+            print(f"  {values} fold={'all' if trial.fold is None else trial.fold}", file=sys.stderr)
 
 
 def _table(board: Leaderboard, top: int) -> str:

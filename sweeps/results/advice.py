@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gdbase.wording import counted
-from gdengine.config import PARAMETERS
-from sweeps.grid.axes import SEEDS, Interval
+from sweeps.grid.axes import HYPERPARAMETERS, SEEDS, Interval
 from sweeps.planning.settings import show
 from sweeps.planning.space import Space
 from sweeps.planning.trials import Curve
@@ -69,7 +68,8 @@ def _told_apart(
     rivals = [entry for entry in entries[1:] if entry.cost(metric) is not None]
     drawn = [dict(replicate.seeds) for replicate in winner.setting.replicates]
     draws = {name: len({each[name] for each in drawn}) for name in SEEDS if name in drawn[0]}
-    held_out = basis.held_out and not (metric.by_convergence and winner.converged)
+    converging = metric.by_convergence and bool(winner.converged)
+    held_out = basis.held_out and not converging
     kinds = {
         "seeds": draws.get("seed", 0) > 1,
         "row orders": draws.get("shuffle_seed", 0) > 1,
@@ -89,7 +89,8 @@ def _told_apart(
             yield "`folds: 5` would score every row, and so tell more settings apart."
     elif rivals and (luck or not draws):
         finished = " that finished" * (len(rivals) < len(entries) - 1)
-        yield f"The winner is clear: every other setting{finished} is worse{allowing}."
+        how = "converges less often or later" if converging else "is worse"
+        yield f"The winner is clear: every other setting{finished} {how}{allowing}."
     if rivals and draws and max(draws.values()) == 1:
         yield "One seed can't tell merit from luck. Add `seed: {from: 0, to: 4}`."
     elif rivals and draws.get("shuffle_seed") == 1:
@@ -129,7 +130,7 @@ def _gathers_at(edge: str, name: str, group: Sequence[Entry], entries: Sequence[
 
 
 def _edge(space: Space, name: str, value: Any) -> str | None:
-    parameter = PARAMETERS[name]
+    parameter = HYPERPARAMETERS[name]
     axes = [block[name] for block in space.blocks if name in block]
     number = _size(value)
     sizes = {_size(value) for axis in axes for value in axis.values}

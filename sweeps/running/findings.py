@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from sweeps.results.row_luck import RowLuck, row_luck
 from sweeps.results.uncertainty import compare
 from sweeps.results.winner import evaluate, finished_ids
 from sweeps.running.choice import Choice
+from sweeps.running.damage import load_model
 from sweeps.table.dataset import Dataset
 from sweeps.tracking.store import Store
 
@@ -43,10 +45,12 @@ def gather(
     curves = store.curves(finished_ids(winner)[:TOP_RUNS], "val_loss" if basis.held_out else "loss")
 
     def load_all(run_ids: list[str]) -> list[Model]:
+        """Unlike `load`, it scores no model a second time: these make no prediction for a user."""
+        read = partial(load_model, store)
         if store.folder:
-            return [*map(load, run_ids)]
+            return [*map(read, run_ids)]
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
-            return [*pool.map(load, run_ids)]
+            return [*pool.map(read, run_ids)]
 
     kept = recorded.get("row_luck")
     rows = row_luck(choice.ranked, metric, dataset, load_all, kept and RowLuck(**kept))

@@ -8,14 +8,18 @@ import socket
 import subprocess
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from sweeps.report.page import render
+from tests.report.boards import board_of, curves_of, full_grid
 from tests.support import EXAMPLES, SWEEP, runs, sweep, write_grid
 
 TARGET = "<script>alert(1)</script>"
 CLASSES = {"Adelie": "=1+1", "Chinstrap": "<img src=x onerror=alert(2)>", "Gentoo": "Gentoo"}
 PATIENCE_MS = 60_000
+TEXT_SIZES = "all => all.map(t => parseFloat(getComputedStyle(t).fontSize) * t.getScreenCTM().a)"
 PLOTTED = "charts => charts.map(chart => chart.data.map(trace => trace.y))"
 
 
@@ -133,8 +137,25 @@ def test_the_report_needs_no_network_and_keeps_text_as_text(page, folder, printe
         "alpha and hidden",
         "The winner's confusion matrix",
     ]
-    expect(page.get_by_role("img", name="val_loss against epoch")).to_be_visible()
+    expect(page.get_by_role("img", name="loss and val_loss against epoch").first).to_be_visible()
     assert page.locator(".heat .diverged").count() == 2
     assert page.locator("script, img").count() == 0
     expect(page.get_by_text(f"predicted {TARGET}")).to_be_visible()
     assert sorted(page.locator(".confusion tbody th").all_inner_texts()) == sorted(CLASSES.values())
+
+
+def test_the_report_can_be_read_on_a_phone(page):
+    axes = {"alpha": np.geomspace(1e-4, 1, 16).tolist(), "hidden": [(), (16,), (32, 16)]}
+    points = full_grid(**axes, weight_decay=[1e-5, 1e-4], optimizer=["momentum", "adam"])
+    board = board_of(
+        points, lambda p, seed, _: 24358 + p["alpha"] - len(p["hidden"]) + seed, seeds=2
+    )
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_content(render(board, curves_of(board), None))
+
+    assert page.locator(".heat text").count() > 16
+    assert min(page.locator("svg text").evaluate_all(TEXT_SIZES)) >= 10
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    for figure in ("24357", "0.5"):
+        box = page.locator(".winner td", has_text=figure).first.bounding_box()
+        assert box["x"] + box["width"] < 370

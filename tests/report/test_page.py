@@ -13,6 +13,7 @@ from sweeps.report.curves import band
 from sweeps.report.page import render
 from sweeps.report.scales import Scale, number
 from sweeps.report.study import study
+from sweeps.report.tabulation import result_columns, value_columns, written
 from sweeps.report.variance import decompose
 from sweeps.results.ranking import Metric, Step
 from tests.report.boards import board_of, curves_of, full_grid
@@ -170,3 +171,24 @@ def test_ticks_are_few_distinct_and_in_order(values, log_past):
 def test_numbers():
     written = [number(value) for value in (0.012341, 12345.6, 1.2e-7, -0.0, 3e12)]
     assert written == ["0.01234", "12,346", "1.2e-7", "0", "3e12"]
+
+
+def test_a_column_has_one_notation():
+    board = board_of(
+        full_grid(alpha=[1e-5, 0.1]), lambda p, seed, _: 23608 + 1500 * seed + p["alpha"], seeds=2
+    )
+    assert result_columns(board, 2) == {"val_rmse": ["24358"] * 2, "std err": ["750"] * 2}
+    assert value_columns(board, 2) == {"alpha": ["0.00001", "0.1"]}
+    assert written([1.25e-9, 300.0, "full"]) == ["1.25e-09", "3e+02", "full"]
+
+
+def test_each_top_setting_has_its_own_panel_of_curves_over_its_own_epochs():
+    board = board_of(full_grid(epochs=[10, 160]), lambda point, *_: point["epochs"])
+    steps = {e.runs[0].run_id: np.arange(e.setting.values["epochs"] + 1) for e in board.entries}
+    page = render(board, {"loss": {run: Curve(s, 1 / (1 + s)) for run, s in steps.items()}}, None)
+    panels = re.findall("<figure>.*?</figure>", page)
+    assert len(panels) == 2
+    for panel in panels:
+        [line] = re.findall(r'class="line" d="M(.*?)h0"', panel)
+        across = [float(point.partition(",")[0]) for point in line.split()]
+        assert across[-1] - across[0] > 250

@@ -1,14 +1,14 @@
-"""The leaderboard's order, and its advice."""
+"""The leaderboard's order."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import sweeps
+from gdbase.errors import InputError
 from sweeps.planning.settings import Replicate, Setting
 from sweeps.results.ranking import Metric, rank, score
 from sweeps.tracking.store import Stored
-from tests.support import write_grid
+from tests.support import DIABETES, run_grid, write_grid
 
 RMSE = Metric("val_rmse", False)
 
@@ -57,18 +57,21 @@ def test_exact_ties_go_to_the_cheaper_setting_in_any_order(settings):
 
 
 @pytest.mark.parametrize(
-    ("grid", "said", "unsaid"),
+    ("validation", "rank_by", "chosen"),
     [
-        (
-            {"alpha": [1e-5, 1e-4, 1e-3], "epochs": 20},
-            ["alpha=0.001 is at the upper end", "still improving", "merit from luck"],
-            [],
-        ),
-        ({"alpha": [1e-6, 0.02, 50], "epochs": 300, "seed": [0, 1]}, [], ["end of", "improving"]),
-        ({"alpha": 1e-9, "init": "gaussian", "epochs": 1}, ["no better than the baseline"], []),
+        (0, None, "convergence"),
+        (0, "train_r2", "train_r2"),
+        (0.2, None, "val_rmse"),
+        (0.2, "convergence", "convergence"),
     ],
 )
-def test_advice(grid, said, unsaid):
-    notes = " ".join(sweeps.run(write_grid(grid), ray=False).leaderboard.notes)
-    assert all(words in notes for words in said), notes
-    assert not any(words in notes for words in unsaid), notes
+def test_convergence_ranks_by_default_only_if_nothing_is_held_out(validation, rank_by, chosen):
+    grid = {"alpha": [0.001, 0.01], "tolerance": 0.6, "epochs": 50}
+    path = write_grid(grid, DIABETES | {"validation": validation}, rank_by=rank_by)
+    printed = run_grid(path).to_json()
+    assert (printed["rank_by"], printed["best"]["converged"]) == (chosen, 1)
+
+
+def test_convergence_needs_a_tolerance():
+    with pytest.raises(InputError, match=r"rank_by.*Add `tolerance`"):
+        run_grid(write_grid({"epochs": 1}, rank_by="convergence"))

@@ -2,16 +2,19 @@
 
 import json
 import math
+import re
 
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.support import EXAMPLES, history, runs, sweep, weights
+from tests.support import EXAMPLES, artifact, history, run_grid, runs, sweep, sweep_json, weights
 
 
 def test_delta_rule():
-    sweep("run", EXAMPLES / "delta_rule.yaml")
-    found = {run.data.params["epochs"]: run for run in runs(experiment="delta_rule")}
+    printed = sweep("run", EXAMPLES / "delta_rule.yaml").stdout
+    assert re.search(r"converged +median epochs.*\n 1 +0.15 +100 +1/1 +3 ", printed)
+    published = runs(experiment="delta_rule", where="metrics.alpha = 0.2")
+    found = {run.data.params["epochs"]: run for run in published}
     one, converged = found["1"], found["100"]
     errors = [9.23 - 8, 18.96 - 46, 21.03 - 0.1]
     assert history(one.info.run_id, "loss")[0] == pytest.approx(sum(e * e for e in errors) / 2)
@@ -68,13 +71,34 @@ def test_backpropagation():
     )
 
 
+def test_the_delta_rule_converges_as_its_error_shrinks():
+    board = run_grid(EXAMPLES / "delta_rule.yaml").leaderboard
+    loss = (1.23**2 + 27.04**2 + 20.93**2) / 2
+    expected = [
+        (alpha, math.ceil(math.log(1e-6 / loss) / math.log((1 - 6.77 * alpha) ** 2)))
+        for alpha in (0.15, 0.2, 0.05, 0.25)
+    ]
+    converged = [entry for entry in board.entries if entry.converged]
+    assert [(e.setting.values["alpha"], e.median_epochs) for e in converged] == expected
+
+
 def test_the_xor_lesson_is_true():
-    sweep("run", EXAMPLES / "xor.yaml", "--no-ray")
+    run_grid(EXAMPLES / "xor.yaml")
+    found = sweep_json("best", EXAMPLES / "xor.yaml")
+    board = found["leaderboard"]
+    by = {(row["params"]["alpha"], row["params"]["epochs"]): row for row in board}
 
-    def solved(alpha, epochs):
-        where = f"metrics.alpha = {alpha} and metrics.epochs = {epochs}"
-        return len(runs(experiment="xor", where=f"{where} and metrics.train_rmse < 0.1"))
-
-    assert 8 < solved(2, 2000) < 16
-    assert solved(0.1, 2000) == 0
-    assert solved(2, 100) == 0
+    assert found["rank_by"] == "convergence"
+    order = [(-row["converged"], row["median_epochs"] or 0) for row in board]
+    assert order == sorted(order)
+    assert found["best"]["converged"] == board[0]["converged"] < 32
+    assert by[0.1, 3000]["converged"] == 0
+    medians = [by[alpha, 3000]["median_epochs"] for alpha in (0.5, 2, 5, 10)]
+    assert medians == sorted(medians, reverse=True)
+    assert not by[0.5, 3000]["within_noise"]
+    assert by[30, 3000]["converged"] < by[5, 3000]["converged"]
+    assert all(row["converged"] < 16 for (_, epochs), row in by.items() if epochs == 100)
+    [summary] = runs("summary", experiment="xor")
+    report = artifact(summary.info.run_id, "report.html").read_text()
+    assert f"<td>{board[0]['converged']}/32</td>" in report
+    assert "Median epochs against each axis" in report
