@@ -37,8 +37,8 @@ class Document:
         for written, flag in reversed(self.overrides):
             if key[: len(written)] == written:
                 return InputError(f"--set {flag}: {'' if name == flag else f'{name}: '}{message}")
-        line = line_of(self.tree, key)
-        return InputError(f"{self.path}:{line}: {f'{name}: ' if key else ''}{message}")
+        place = f"{self.path}:{line_of(self.tree, key)}: " if self.tree else ""
+        return InputError(f"{place}{f'{name}: ' if key else ''}{message}")
 
     @contextmanager
     def locating(self) -> Iterator[None]:
@@ -114,9 +114,10 @@ def from_text(path: Path, text: str) -> Document:
     except ParseError as error:
         raise InputError(f"{path}:{error.line}: {error}") from None
     if not isinstance(data, dict):
+        line = line_of(tree, ()) if tree else 1
         found = "text" if isinstance(data, str) else shown(data)
         raise InputError(
-            f'{path}:{line_of(tree, ())}: is {found}, but must be lines of "key: value". '
+            f'{path}:{line}: is {found}, but must be lines of "key: value". '
             "Check that this is the right file."
         )
     return Document(path, text, data, tree)

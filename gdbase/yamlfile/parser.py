@@ -71,10 +71,10 @@ def parse(text: str) -> tuple[Any, Node | None]:
         raise ParseError(1, f"has a tag or directive that doesn't fit. {_QUOTE_IT}") from None
 
 
-def line_of(node: Node | None, key: Key) -> int:
+def line_of(node: Node, key: Key) -> int:
     """The line of a key or, if it isn't in the file, of its nearest ancestor that is."""
-    line = _line(node) if node else 1
-    for part in key if node else ():
+    line = _line(node)
+    for part in key:
         inside = {name: pair for name, *pair in _children(node)}
         if part not in inside:
             break

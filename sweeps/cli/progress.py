@@ -3,11 +3,10 @@
 import sys
 import time
 from contextlib import ExitStack
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from gdbase.wording import printable
-from sweeps.running.training import Progress
+from sweeps.running.progress import Caption, Progress
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -19,8 +18,7 @@ class ProgressDisplay(ExitStack):
     def __init__(self) -> None:
         super().__init__()
         self._live: Live | None = None
-        self._round = 0
-        self._round_start = self._last_line = time.monotonic()
+        self._caption, self._last_line = Caption(), time.monotonic()
 
     def say(self, text: str) -> None:
         print(
@@ -28,23 +26,12 @@ class ProgressDisplay(ExitStack):
         )  # a live bar redirects this to above itself
 
     def update(self, progress: Progress) -> None:
-        now = time.monotonic()
-        if progress.round != self._round or not progress.work_done:
-            self._round, self._round_start = progress.round, now
-        parts = [f"round {progress.round}"] if progress.round > 1 else []
-        parts.append(f"{progress.done:,}/{progress.total:,} runs")
-        if not progress.workers:
-            parts.append("waiting for workers")
-        elif 0 < progress.work_done < 1:
-            left = (now - self._round_start) * (1 / progress.work_done - 1)
-            parts.append(f"{progress.work_done:.0%}, {timedelta(seconds=round(left))} left")
-        if progress.best:
-            parts.append(f"best {progress.best}")
+        text, now = self._caption.of(progress), time.monotonic()
         if sys.stderr.isatty():
-            self._draw(progress.work_done, "  ".join(parts))
+            self._draw(progress.work_done, text)
         elif now - self._last_line >= LINE_SECONDS or progress.done == progress.total:
             self._last_line = now
-            self.say("  ".join(parts))
+            self.say(text)
 
     def _draw(self, share: float, text: str) -> None:
         from rich.console import Console

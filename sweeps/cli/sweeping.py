@@ -94,6 +94,7 @@ def run(
     from gdbase.duration import seconds
     from sweeps.cli.boards import print_failures, print_outcome
     from sweeps.cli.progress import ProgressDisplay
+    from sweeps.grid.spec import read_grid
     from sweeps.running import driver
 
     try:
@@ -114,18 +115,15 @@ def run(
     try:
         with ProgressDisplay() as display:
             outcome = driver.run(
-                grid,
+                read_grid(grid, overrides or ()),
+                placement,
                 tracking_uri=tracking_uri,
-                address=address,
-                workers=workers,
-                overrides=overrides or (),
                 register=register,
-                ray=not no_ray,
                 time_limit=limit,
                 on_progress=display.update,
                 on_note=display.say,
                 on_warning=display.say,
-            )
+            ).outcome
     except KeyboardInterrupt:
         print("Stopped. Finished runs are kept: run it again to continue.", file=sys.stderr)
         raise

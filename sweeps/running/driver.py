@@ -1,62 +1,51 @@
 """Run a sweep from its grid file to its summary."""
 
-import logging
 import os
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
-from pathlib import Path
+from typing import Any
 
 from gdbase.clock import now_ms
 from gdbase.errors import InputError, ServiceError
 from gdbase.wording import counted
 from sweeps.execution.placement import Placement
 from sweeps.execution.ray.addresses import host_and_port
-from sweeps.grid.spec import read_grid
-from sweeps.results.outcome import Outcome
+from sweeps.grid.spec import Grid
 from sweeps.results.ranking import score
 from sweeps.running.choice import choose, loader
 from sweeps.running.damage import DamagedRunError, discard, noticed
-from sweeps.running.ending import describe_outcome
+from sweeps.running.ending import Ended, describe_outcome
 from sweeps.running.findings import Findings, gather
+from sweeps.running.progress import Progress
 from sweeps.running.recall import recorded_search
 from sweeps.running.rescoring import rescorer
 from sweeps.running.summary import current_summary, summary_run
 from sweeps.running.sweep import Sweep, open_sweep, store_of
-from sweeps.running.training import Dispatcher, Progress
+from sweeps.running.training import Dispatcher
 from sweeps.search.rounds import Round
 from sweeps.tracking.spool import replay
 from sweeps.tracking.store import Store
-
-log = logging.getLogger("sweeps")
 
 MODEL_NAME = re.compile(r"\w[\w .-]{0,199}")  # what a `models:/NAME@champion` URI can hold
 
 
 def run(
-    grid: str | os.PathLike[str],
+    grid: Grid,
+    placement: Placement,
     *,
-    tracking_uri: str | None = None,
-    address: str | None = None,
-    workers: int | None = None,
-    overrides: Sequence[str] = (),
-    register: str | None = None,
-    ray: bool = True,
-    time_limit: float | None = None,
-    on_progress: Callable[[Progress], None] = lambda progress: None,
-    on_note: Callable[[str], None] = log.info,
-    on_warning: Callable[[str], None] = log.warning,
-) -> Outcome:
-    """Train the runs of a grid file that the store lacks, and rank its settings.
-
-    The arguments are those of `sweep run`; `overrides` is `--set`, and `time_limit` is in seconds.
-    Raises `InputError` for bad input and `ServiceError` if Ray or MLflow fails. Runs that fail
-    or diverge raise nothing: they are counted in the outcome.
-    """
+    frame: Any = None,
+    tracking_uri: str | None,
+    register: str | None,
+    time_limit: float | None,
+    on_progress: Callable[[Progress], None],
+    on_note: Callable[[str], None],
+    on_warning: Callable[[str], None],
+) -> Ended:
+    """Train the runs of a grid that the store lacks, and rank its settings."""
     start_ms = now_ms()
     deadline = None if time_limit is None else time.monotonic() + time_limit
-    placement = choose_placement(address, workers, ray)
     if placement.is_job:
         raise InputError("Only the `sweep run` command submits to an http address. Use host:port.")
     if register is not None and not MODEL_NAME.fullmatch(register):
@@ -64,7 +53,7 @@ def run(
             f'--register: "{register}" can\'t name a model. Use up to 200 letters, digits, '
             "spaces, dots, dashes and underscores."
         )
-    sweep = open_sweep(read_grid(Path(grid), overrides))
+    sweep = open_sweep(grid, frame)
     for note in sweep.describe_data():
         on_note(note)
     with closing(store_of(sweep.grid, tracking_uri)) as store:
@@ -81,9 +70,10 @@ def run(
 
             registration = champion.register(findings.choice, sweep.dataset, store, register)
         rows = sweep.dataset.rows
-        return describe_outcome(
+        outcome = describe_outcome(
             findings, store, rows, trained, failures, registration, writing=True
         )
+    return Ended(outcome, findings, sweep.dataset, store.destination)
 
 
 def _repairing(

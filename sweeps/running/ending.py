@@ -1,13 +1,22 @@
 """How a sweep ended: its counts, its best setting and its links."""
 
 from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from sweeps.planning.trials import Failure
 from sweeps.results.outcome import Best, Outcome, Registration
 from sweeps.results.winner import best_run
 from sweeps.running.findings import TOP, Findings
+from sweeps.table.dataset import Dataset
 from sweeps.tracking.links import compare_link, runs_link
-from sweeps.tracking.store import DATA_TAG, KIND_TAG, Store
+from sweeps.tracking.store import DATA_TAG, KIND_TAG, Destination, Store
+
+
+class Ended(NamedTuple):
+    outcome: Outcome
+    findings: Findings
+    dataset: Dataset | None  # None if the runs are not of the table as it is now
+    destination: Destination
 
 
 def describe_outcome(

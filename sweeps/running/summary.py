@@ -25,7 +25,7 @@ from sweeps.tracking.store import FORMAT_VERSION, KIND_TAG, Run, Store
 
 GRID_TAG = "sweep.grid"  # the grid file's name
 WINNER_TAG = "sweep.winner"  # the id of the run that holds the winner's model
-PACKAGES = ("gdsweep", "duckdb", "mlflow", "numba", "numpy", "ray")
+PACKAGES = ("gdsweep", "mlflow", "numba", "numpy", "pyarrow", "ray")
 
 
 class Summary(NamedTuple):

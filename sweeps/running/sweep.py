@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from gdbase.wording import counted
 from gdengine import NUMERICS_VERSION, Layer
@@ -18,6 +19,7 @@ from sweeps.results.ranking import Entry, Metric, choose_metric, score
 from sweeps.search.methods import METHODS, check_search
 from sweeps.search.rounds import Round, Search
 from sweeps.table.dataset import Dataset, load
+from sweeps.table.sources import Source
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.store import DATA_TAG, Store, Stored
 
@@ -105,12 +107,21 @@ class Sweep(Plan):
         yield from data.notes
 
 
-def open_sweep(grid: Grid) -> Sweep:
-    """Read the grid's data and check the two against each other. Nothing is written."""
+def open_sweep(grid: Grid, frame: Any = None) -> Sweep:
+    """Read the grid's data and check the two against each other. Nothing is written.
+
+    `frame` is a table in memory, in place of the one that the grid names.
+    """
     with grid.document.locating():
         check_search(grid.spec.search)
         weights = read_weights(grid.spec.initial_weights, grid.folder)
-        dataset = load(grid.spec.data, grid.folder)
+        spec = grid.spec.data
+        if frame is None:
+            dataset = load(spec, grid.folder)
+        else:
+            from sweeps.table.reading.frames import read_frame
+
+            dataset = Dataset(Source(read_frame(frame, spec)), spec)
         basis = Basis(
             fingerprint=dataset.fingerprint,
             weights=weights_digest(weights),

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import NamedTuple
 
 from gdbase.errors import ServiceError
 from gdbase.wording import counted
@@ -14,20 +13,12 @@ from sweeps.planning.settings import Setting
 from sweeps.planning.trials import Failure, Trained, Trial
 from sweeps.results.ranking import score
 from sweeps.running.budget import budget, check_room
+from sweeps.running.progress import Progress
 from sweeps.running.records import Describer
 from sweeps.running.sweep import Sweep
 from sweeps.search.rounds import Round
 from sweeps.tracking.recorder import Recorder
 from sweeps.tracking.store import Store, Stored
-
-
-class Progress(NamedTuple):
-    round: int  # from 1; a grid has one, and a second for the refit
-    done: int  # runs of this round
-    total: int
-    work_done: float  # 0..1, by cost
-    workers: int
-    best: str  # the best complete setting so far, or empty
 
 
 class Dispatcher(ExitStack):

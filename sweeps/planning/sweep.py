@@ -1,1 +1,0 @@
-from sweeps.running.sweep import open_sweep as open_sweep
