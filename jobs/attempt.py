@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from gdbase.janitor import supervised
 from jobs.firing import Status
 from jobs.spec import Job
 
 # -P: a jobs.py or random.py beside the jobs file must not be imported in place of the real one.
 SWEEP = (sys.executable, "-P", "-m", "sweeps")
-_GUARD = (sys.executable, "-P", "-m", "jobs.guard")
+GRACE_SECONDS = 20  # for a sweep to store its finished runs and stop Ray
 
 _BAD_INPUT = 2
 _SIGNALLED = (130, 143)
@@ -39,17 +40,16 @@ def run_attempt(
         for folder in (log.parent.parent, log.parent):  # but no project that has been moved away
             folder.mkdir(exist_ok=True)
         with log.open("ab") as errors, tempfile.TemporaryFile() as output:
-            with subprocess.Popen(
-                [*_GUARD, *sweep, *_arguments(job, grid)],
+            with supervised(
+                [*sweep, *_arguments(job, grid)],
+                grace=GRACE_SECONDS,
                 cwd=job.folder,
                 env=_environment(job),
-                stdin=subprocess.PIPE,  # leaving this block closes it, and waits for the guard
                 stdout=output,
                 stderr=errors,
                 pass_fds=[lock.fileno()],
-                start_new_session=True,  # the guard outlives a kill of our process group
-            ) as guard:
-                timed_out = _wait(guard, job.spec.timeout, stop)
+            ) as child:
+                timed_out = _wait(child, job.spec.timeout, stop)
             output.seek(0)
             printed = output.read()
         last_words = _last_line(log)
@@ -58,7 +58,7 @@ def run_attempt(
     except OSError as error:
         return Attempt(Status.FAILED, {}, f"The sweep can't be run: {error}", worth_retrying=True)
 
-    code, summary = guard.returncode, _summary(printed)
+    code, summary = child.returncode, _summary(printed)
     if code == 0 and summary:
         return Attempt(Status.OK, summary)
     if timed_out:
@@ -87,10 +87,10 @@ def _environment(job: Job) -> dict[str, str]:
     return {**os.environ, **({"MLFLOW_TRACKING_URI": uri.get_secret_value()} if uri else {})}
 
 
-def _wait(guard: subprocess.Popen[bytes], timeout: float | None, stop: threading.Event) -> bool:
+def _wait(child: subprocess.Popen[bytes], timeout: float | None, stop: threading.Event) -> bool:
     """Wait for the child's end, `stop` or the timeout, and say whether it was the timeout."""
     start = time.monotonic()
-    while guard.poll() is None and not stop.wait(_POLL_SECONDS):
+    while child.poll() is None and not stop.wait(_POLL_SECONDS):
         if timeout is not None and time.monotonic() - start >= timeout:
             return True
     return False

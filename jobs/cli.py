@@ -138,10 +138,10 @@ def history(
             raise
         jobs = {}  # a broken edit must not hide the history
         typer.echo(f"Warning: {error}", err=True)
-    with record.reading() as ledger:
+    with record.reading() as tables:
         if name is not None:
-            _check_name(path, name, [*jobs, *ledger.job_names()])
-        late = {job: overdue(ledger, jobs[job], datetime.now(UTC)) for job in jobs}
+            _check_name(path, name, [*jobs, *tables.job_names()])
+        late = {job: overdue(tables, jobs[job], datetime.now(UTC)) for job in jobs}
     firings = record.firings(name, limit)
     if as_json:
         typer.echo(json.dumps([firing.as_json() for firing in firings]))

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from jobs.firing import Cause, Firing, Sweep
+from gdbase.wording import aligned
+from jobs.firing import Cause, Firing, GridRun
 
 
 class Row(NamedTuple):
@@ -14,11 +15,9 @@ class Row(NamedTuple):
 
 def table(header: Sequence[str], rows: Iterable[Row]) -> str:
     all_rows = [Row(header), *rows]
-    widths = [max(map(len, column)) for column in zip(*(r.cells for r in all_rows), strict=True)]
     lines = []
-    for cells, details in all_rows:
-        lines.append("  ".join(map(str.ljust, cells, widths, strict=True)).rstrip())
-        lines += [f"    {_printable(detail)}" for detail in details if detail]
+    for line, row in zip(aligned([r.cells for r in all_rows]).split("\n"), all_rows, strict=True):
+        lines += [line, *(f"    {_printable(detail)}" for detail in row.details if detail)]
     return "\n".join(lines)
 
 
@@ -73,23 +72,23 @@ def _rows(firing: Firing) -> Iterator[Row]:
         yield Row((*start, f"{firing.status}{cause}", *[""] * 5), [firing.note])
 
 
-def _score(sweep: Sweep) -> str:
+def _score(sweep: GridRun) -> str:
     return "" if sweep.score is None else f"{sweep.metric} {sweep.score:.5g}"
 
 
-def _change(sweep: Sweep) -> str:
+def _change(sweep: GridRun) -> str:
     if not sweep.change:
         return "" if sweep.change is None else "none"
     return f"{sweep.change:+.3g} {'better' if sweep.better else 'worse'}"
 
 
-def _attempts(sweep: Sweep) -> str:
+def _attempts(sweep: GridRun) -> str:
     if len(sweep.logs) > 1 or (sweep.logs and sweep.error):
         return f"Log of attempt {len(sweep.logs)}: {sweep.logs[-1]}"
     return ""
 
 
-def _registration(sweep: Sweep) -> str:
+def _registration(sweep: GridRun) -> str:
     if not (version := sweep.registered):
         return ""
     standing = "is the champion" if version["champion"] else "is not the champion"

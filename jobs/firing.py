@@ -30,7 +30,7 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sweep:
+class GridRun:
     """One grid's part in a firing. The figures are those of its last attempt."""
 
     grid: str
@@ -63,7 +63,7 @@ class Firing:
     started: datetime | None = None
     ended: datetime | None = None
     note: str = ""
-    sweeps: tuple[Sweep, ...] = ()
+    sweeps: tuple[GridRun, ...] = ()
 
     def noting(self, sentence: str) -> Firing:
         return replace(self, note=f"{self.note} {sentence}".strip())

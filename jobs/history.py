@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from gdbase.errors import InputError, ServiceError
 from jobs import locks
-from jobs.firing import Cause, Firing, Status, Sweep
+from jobs.firing import Cause, Firing, GridRun, Status
 
 FORMAT_VERSION = 1
 
@@ -53,29 +53,29 @@ class History:
         return self.folder / "logs" / job
 
     @contextmanager
-    def reading(self) -> Iterator[Ledger]:
+    def reading(self) -> Iterator[Tables]:
         """A consistent view. It creates nothing and needs no right to write."""
         with self._translating_errors():
             is_started = self.file.exists() and self.file.stat().st_size > 0
-        with self._transaction(self.file if is_started else ":memory:", "BEGIN") as ledger:
-            yield ledger
+        with self._transaction(self.file if is_started else ":memory:", "BEGIN") as tables:
+            yield tables
 
     @contextmanager
-    def writing(self) -> Iterator[Ledger]:
+    def writing(self) -> Iterator[Tables]:
         """One transaction, during which nobody else writes."""
         with self._translating_errors():
             self.folder.mkdir(exist_ok=True)
-        with self._transaction(self.file, "BEGIN IMMEDIATE") as ledger:
-            yield ledger
+        with self._transaction(self.file, "BEGIN IMMEDIATE") as tables:
+            yield tables
 
     def firings(self, job: str | None = None, limit: int | None = None) -> list[Firing]:
         """The latest firings, oldest first. One whose scheduler died reads as interrupted."""
-        with self.reading() as ledger:
-            return [self._as_it_stands(firing) for firing in ledger.latest(job, limit)]
+        with self.reading() as tables:
+            return [self._as_it_stands(firing) for firing in tables.latest(job, limit)]
 
-    def abandoned(self, ledger: Ledger) -> list[Firing]:
+    def abandoned(self, tables: Tables) -> list[Firing]:
         """The firings stored as running that no process is running, marked as interrupted."""
-        standing = map(self._as_it_stands, ledger.running())
+        standing = map(self._as_it_stands, tables.running())
         return [firing for firing in standing if firing.status is Status.INTERRUPTED]
 
     def _as_it_stands(self, firing: Firing) -> Firing:
@@ -86,7 +86,7 @@ class History:
         return firing
 
     @contextmanager
-    def _transaction(self, file: Path | str, begin: str) -> Iterator[Ledger]:
+    def _transaction(self, file: Path | str, begin: str) -> Iterator[Tables]:
         with self._translating_errors(), closing(_connect(file)) as database:
             database.execute(begin)
             (version,) = database.execute("PRAGMA user_version").fetchone()
@@ -97,7 +97,7 @@ class History:
                 )
             for statement in () if version else _SCHEMA:
                 database.execute(statement)
-            yield Ledger(database)
+            yield Tables(database)
             database.execute("COMMIT")
 
     @contextmanager
@@ -111,7 +111,7 @@ class History:
             ) from None
 
 
-class Ledger:
+class Tables:
     """The history's tables, within one transaction."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -157,7 +157,7 @@ class Ledger:
     def job_names(self) -> list[str]:
         return [job for (job,) in self._database.execute("SELECT DISTINCT job FROM firings")]
 
-    def last_success(self, job: str, grid: str) -> Sweep | None:
+    def last_success(self, job: str, grid: str) -> GridRun | None:
         rows = self._database.execute(
             "SELECT sweep FROM firings JOIN sweeps ON firing = id WHERE job = ? ORDER BY id DESC",
             (job,),
@@ -182,6 +182,6 @@ def _connect(file: Path | str) -> sqlite3.Connection:
     return database
 
 
-def _sweep(text: str) -> Sweep:
+def _sweep(text: str) -> GridRun:
     values = json.loads(text)
-    return Sweep(**values | {"status": Status(values["status"])})
+    return GridRun(**values | {"status": Status(values["status"])})

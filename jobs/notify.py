@@ -1,8 +1,8 @@
 """Tell a web hook how a firing went."""
 
-import queue
-import threading
 from typing import Any
+
+from gdbase.patience import within
 
 TIMEOUT_SECONDS = 10.0
 
@@ -11,21 +11,16 @@ def post(url: str, document: dict[str, Any], timeout: float = TIMEOUT_SECONDS) -
     """POST JSON once. Return None, or why it failed, in words that never quote the URL."""
     import requests
 
-    outcome: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+    def send() -> int:
+        with requests.post(
+            url, json=document, timeout=2 * timeout, allow_redirects=False, stream=True
+        ) as response:
+            return response.status_code
 
-    def send() -> None:
-        try:
-            with requests.post(
-                url, json=document, timeout=2 * timeout, allow_redirects=False, stream=True
-            ) as response:
-                status = response.status_code
-            outcome.put(None if 200 <= status < 300 else f"HTTP status {status}")
-        except (OSError, ValueError) as error:
-            outcome.put(type(error).__name__)
-
-    # requests limits each read, not the whole exchange, so a trickle could hold it for ever.
-    threading.Thread(target=send, daemon=True).start()
     try:
-        return outcome.get(timeout=timeout)
-    except queue.Empty:
+        status = within(timeout, send)  # requests limits each read, and so not a trickle
+    except TimeoutError:
         return f"no answer in {timeout:g} s"
+    except (OSError, ValueError) as error:
+        return type(error).__name__
+    return None if 200 <= status < 300 else f"HTTP status {status}"

@@ -11,7 +11,7 @@ from typing import BinaryIO, Self
 from jobs import display, notify
 from jobs.attempt import SWEEP, Attempt, run_attempt
 from jobs.claims import Claim, claim_due, claim_now
-from jobs.firing import Firing, Status, Sweep
+from jobs.firing import Firing, GridRun, Status
 from jobs.history import History
 from jobs.spec import MAX_JOBS, Job
 
@@ -72,7 +72,7 @@ class Scheduler:
     def _run(self, job: Job, firing: Firing, lock: BinaryIO) -> Firing:
         for grid in job.grids:
             if self._stop.is_set():
-                sweep = Sweep(grid=grid, status=Status.INTERRUPTED, logs=[], error="Not started.")
+                sweep = GridRun(grid=grid, status=Status.INTERRUPTED, logs=[], error="Not started.")
             else:
                 sweep = self._run_grid(job, firing, grid, lock)
             firing = replace(firing, sweeps=(*firing.sweeps, sweep))
@@ -81,7 +81,7 @@ class Scheduler:
         worst = max((sweep.status for sweep in firing.sweeps), key=list(Status).index)
         return self._save(replace(firing, status=worst, ended=job.schedule.local(self._clock())))
 
-    def _run_grid(self, job: Job, firing: Firing, grid: str, lock: BinaryIO) -> Sweep:
+    def _run_grid(self, job: Job, firing: Firing, grid: str, lock: BinaryIO) -> GridRun:
         logs = []
         for number in range(1, job.spec.retries + 2):
             log = self._history.log_folder(job.name) / (
@@ -95,20 +95,20 @@ class Scheduler:
             logger.warning("%s: will retry %s: %s", job.name, grid, attempt.error)
             if self._stop.wait(job.spec.retry_delay):
                 break
-        with self._history.reading() as ledger:
-            return _compared(grid, attempt, logs, ledger.last_success(job.name, grid))
+        with self._history.reading() as tables:
+            return _compared(grid, attempt, logs, tables.last_success(job.name, grid))
 
     def _save(self, firing: Firing) -> Firing:
-        with self._history.writing() as ledger:
-            return ledger.save(firing)
+        with self._history.writing() as tables:
+            return tables.save(firing)
 
 
-def _compared(grid: str, attempt: Attempt, logs: list[str], last: Sweep | None) -> Sweep:
+def _compared(grid: str, attempt: Attempt, logs: list[str], last: GridRun | None) -> GridRun:
     """Describe a grid's last attempt beside the last time that it succeeded."""
     summary = attempt.summary
     best = summary.get("best") or {}
     copied = ("experiment", "fingerprint", "rows", "planned", "trained", "metric", "link")
-    sweep = Sweep(
+    sweep = GridRun(
         grid=grid,
         status=attempt.status,
         logs=logs,

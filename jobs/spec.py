@@ -21,8 +21,8 @@ from pydantic import (
 
 from gdbase.duration import seconds
 from gdbase.errors import InputError
-from gdbase.wording import Key, shown
-from gdbase.yamlfile.document import nearest, read
+from gdbase.wording import Key, nearest, shown
+from gdbase.yamlfile.document import read
 from jobs.cron import Schedule, five_fields
 
 MAX_JOBS = 1_000

@@ -8,8 +8,8 @@ from pathlib import Path
 
 def local_cores() -> int:
     """Return the machine's cores, less what CPU affinity or a container's quota rules out."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = os.process_cpu_count() or 1
     with suppress(OSError, ValueError):  # no such file, or a quota of "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+        return min(cores, math.ceil(quota / period))
+    return cores

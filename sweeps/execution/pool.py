@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple, Protocol
 
-from sweeps.execution.task import perform
-
 
 class Lost(NamedTuple):
     """A task that gave no reply."""
@@ -58,6 +56,8 @@ class InlinePool:
         return ticket
 
     def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
+        from sweeps.execution.task import perform  # Ray's relay has no use for the engine
+
         ticket, task, shared = self._tasks.popleft()
         return [(ticket, perform(task, *shared))]
 

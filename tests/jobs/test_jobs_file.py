@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from gdbase.errors import InputError
 from gdbase.yamlfile.document import read
-from jobs.firing import Firing, Status, Sweep
+from jobs.firing import Firing, GridRun, Status
 from jobs.service import FollowedFile
 from jobs.spec import JobsSpec, read_jobs
 
@@ -125,5 +125,5 @@ def test_the_manual_has_a_valid_example_and_every_key_and_field(project, pytestc
     example = manual.split("```yaml")[1].split("```")[0]
     project.file.write_text(re.sub(r"grids/\w+", "a", example))
     assert list(read_jobs(project.file)) == ["nightly", "weekly"]
-    names = [*JOB_KEYS, *Status, *(field.name for field in (*fields(Firing), *fields(Sweep)))]
+    names = [*JOB_KEYS, *Status, *(field.name for field in (*fields(Firing), *fields(GridRun)))]
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -2,11 +2,11 @@
 
 import os
 import signal
-import subprocess
 import sys
 
 import pytest
 
+from gdbase.janitor import supervised
 from tests.jobs.support import SCRIPTED_SWEEP, alive, until
 
 TRIGGER = """
@@ -33,14 +33,11 @@ def test_a_sweep_that_ends_leaves_no_process(project):
     assert alive(project.calls()[0]["pids"]) == []
 
 
-def test_a_sweep_that_ignores_sigterm_is_killed(project, start):
+def test_a_sweep_that_ignores_sigterm_is_killed(project):
     project.script({"sleep": 100, "daemon": True, "stubborn": True})
-    code = "import sys, jobs.guard; sys.exit(jobs.guard.guard(sys.argv[1:], grace=0.1))"
-    command = (sys.executable, "-c", code, *SCRIPTED_SWEEP, "run", project.folder / "a.yaml")
-    guard = start(*command, stdin=subprocess.PIPE)
-    (call,) = until(project.calls)
-    guard.communicate()
-    assert guard.returncode == 128 + signal.SIGKILL
+    with supervised([*SCRIPTED_SWEEP, "run", project.folder / "a.yaml"], grace=0.1) as janitor:
+        (call,) = until(project.calls)
+    assert janitor.returncode == 128 + signal.SIGKILL
     assert alive(call["pids"]) == []
 
 

@@ -1,120 +1,162 @@
-"""Starts or joins the Ray that a placement names."""
+"""Gives a sweep a pool on the Ray that its placement names.
+
+Ray's driver takes over its process: signals, standard output, variables, and its very life when
+the head is lost. So unless the caller has a Ray already, the driver is a child: see `relay.py`.
+"""
 
 import os
-import platform
-import signal
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from ipaddress import ip_address
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-import ray
-from ray.exceptions import AuthenticationError, RayError
+import pickle
+import select
+import socket
+import sys
+import tempfile
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import count
+from subprocess import DEVNULL
+from typing import Any
 
 from gdbase.errors import ServiceError
+from gdbase.janitor import supervised
+from gdengine.cache import cache_folder
 from sweeps.execution.cores import local_cores
 from sweeps.execution.placement import Placement
-from sweeps.execution.ray import internals
-from sweeps.execution.ray.addresses import TOKEN_REMEDY, reach
-from sweeps.execution.ray.pool import RayPool
-from sweeps.execution.ray.process_group import ProcessGroup
-from sweeps.execution.ray.shipping import copy_code
+from sweeps.execution.pool import Lost, Pool
+from sweeps.execution.ray.addresses import reach
+
+_RELAY = (sys.executable, "-P", "-m", "sweeps.execution.ray.relay")
+_RELAY_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray upload the working folder
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps loopback as it is
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+}
+_IMPATIENT = {  # Ray would try to join for minutes
+    "RAY_NUM_REDIS_GET_RETRIES": "1",
+    "RAY_nums_py_gcs_reconnect_retry": "1",
+    "RAY_py_gcs_connect_timeout_s": "5",
+    "RAY_gcs_server_request_timeout_seconds": "5",
+}
+_LONGEST_TEMPORARY = 22  # bytes; Ray puts Unix sockets under it, and their paths are limited
+_START_SECONDS = 60
 
 
 @contextmanager
-def connect(placement: Placement) -> Iterator[RayPool]:
+def connect(placement: Placement) -> Iterator[Pool]:
     """Yield a pool on Ray. A Ray that this process has already joined is used and left running."""
-    with ExitStack() as exits:
-        own_processes = None
-        if not ray.is_initialized():
-            if placement.address is None:
-                own_processes = _start_local(exits, placement.workers)
-            else:
-                _join(exits, placement.address)
-        pool = RayPool(placement.workers, own_processes)
-        exits.callback(pool.cancel)
-        yield pool
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        from sweeps.execution.ray.pool import RayPool
 
-
-def _start_local(exits: ExitStack, workers: int | None) -> ProcessGroup:
-    local = ExitStack()
-
-    @exits.callback
-    def stop() -> None:
-        with _signals_deferred():
-            local.close()
-
-    try:
-        with _signals_deferred():
-            return local.enter_context(internals.local_ray(workers or local_cores()))
-    except (OSError, RuntimeError, ValueError, RayError) as error:
-        raise ServiceError(
-            f"Ray didn't start on this machine: {_sentence(error)} "
-            "Check that there is free memory and space for temporary files, or use --no-ray."
-        ) from error
-
-
-def _join(exits: ExitStack, address: str) -> None:
-    if address == "auto" and not (address := internals.nearby_cluster() or ""):
-        raise ServiceError(
-            "Ray's address is auto, but no cluster has a node on this machine. "
-            "Start one with `ray start`, or give no address to train on this machine's cores."
-        )
-    loopback = ip_address(reach(address)).is_loopback
-    _check_head(address)
-    with TemporaryDirectory(prefix="gdsweep-code-") as folder:
-        # A job's workers already have the code that was shipped with it.
-        in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-        runtime_env = {} if in_job else {"py_modules": copy_code(Path(folder))}
-        try:
-            exits.enter_context(internals.cluster_ray(address, runtime_env, loopback=loopback))
-        except ConnectionError:
-            raise ServiceError(
-                f"The Ray cluster at {address} has no node on this machine, which HOST:PORT needs. "
-                "Run this on one of its nodes, or use its Jobs API: --address http://HOST:8265."
-            ) from None
-        except (RuntimeError, RayError) as error:
-            raise ServiceError(f"Couldn't join Ray at {address}: {_sentence(error)}") from None
-
-
-def _check_head(address: str) -> None:
-    try:
-        theirs = internals.cluster_versions(address)
-    except AuthenticationError:
-        raise ServiceError(f"Ray at {address} needs its own token. {TOKEN_REMEDY}") from None
-    except RayError:
-        raise ServiceError(
-            f"What listens at {address} doesn't answer as a Ray head. Its port is 6379 unless "
-            "changed, and the Jobs API is written with its scheme: http://HOST:8265."
-        ) from None
-    ours = ray.__version__, platform.python_version()
-    if theirs[0] != ours[0] or theirs[1].split(".")[:2] != ours[1].split(".")[:2]:
-        raise ServiceError(
-            f"The cluster at {address} runs Ray {theirs[0]} on Python {theirs[1]}, and this "
-            f"command Ray {ours[0]} on Python {ours[1]}. They must match: run it in the cluster's "
-            "own environment."
-        )
+        yield RayPool(placement.workers)
+    else:
+        with _relayed(placement) as pool:
+            yield pool
 
 
 @contextmanager
-def _signals_deferred() -> Iterator[None]:
-    """Hold back Ctrl-C and SIGTERM until the end: half a Ray can't be stopped cleanly."""
-    held: list[int] = []
-    handlers = {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if callable(signal.getsignal(number)):
-                handlers[number] = signal.signal(number, lambda number, _: held.append(number))
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])
+def _relayed(placement: Placement) -> Iterator[RelayedPool]:
+    if placement.address not in (None, "auto"):
+        reach(str(placement.address))
+    short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY
+    folder = tempfile.mkdtemp(prefix="gdsweep-", dir=None if short else "/tmp")
+    private = {
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.urandom(32).hex(),
+        # If the cache is a temporary one, workers share it and leave none of their own.
+        "GDSWEEP_CACHE": str(cache_folder("kernels").parent),
+    }
+    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    ours, theirs = socket.socketpair()
+    cores = placement.workers or (0 if placement.address else local_cores())
+    with (
+        ours,
+        supervised(
+            [*_RELAY, str(theirs.fileno()), folder, placement.address or "", str(cores)],
+            folder=folder,
+            env=os.environ
+            | _RELAY_ENVIRONMENT
+            | path
+            | (_IMPATIENT if placement.address else private),
+            pass_fds=[theirs.fileno()],
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+        ),
+    ):
+        theirs.close()
+        yield RelayedPool(ours)
 
 
-def _sentence(error: Exception) -> str:
-    return (" ".join(str(error).split())[:300] or type(error).__name__).rstrip(".") + "."
+@dataclass(eq=False)
+class _Handle:
+    number: int
+
+
+class RelayedPool:
+    """A `RayPool` in the relay. Only `collect` has an answer, so a silent Ray holds nothing up."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._answers = channel.makefile("rb")
+        self._numbers = count()
+        self._open: set[int] = set()
+        self._dropped: list[int] = []
+        self._cores = self._window = 0
+        self._asked = True  # the relay's first answer says that Ray is up
+        self.collect(_START_SECONDS)
+        if self._asked:
+            raise ServiceError(f"Ray didn't answer in {_START_SECONDS} s. Check its nodes' load.")
+
+    def cores(self) -> int:
+        return self._cores
+
+    def window(self) -> int:
+        return self._window
+
+    def share(self, value: Any) -> _Handle:
+        handle = _Handle(next(self._numbers))
+        weakref.finalize(handle, self._dropped.append, handle.number)
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, buffer_callback=arrays.append)
+        self._send("share", handle.number, pickled, arrays)
+        return handle
+
+    def submit(self, task: bytes, shared: Sequence[_Handle], memory: float) -> int:
+        self._open.add(ticket := next(self._numbers))
+        self._send("submit", ticket, task, [handle.number for handle in shared], memory)
+        return ticket
+
+    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
+        if not self._asked:
+            self._send("collect", timeout)
+            self._asked = True
+        if not select.select([self._channel], [], [], timeout)[0]:
+            return []
+        try:
+            answer = pickle.load(self._answers)
+        except EOFError, OSError, pickle.UnpicklingError:
+            raise ServiceError(
+                "Ray is gone: its head was lost, or a process of its own was killed, perhaps for "
+                "lack of memory. Finished runs are kept: run the sweep again to continue."
+            ) from None
+        if isinstance(answer, ServiceError):
+            raise answer
+        self._asked = False
+        replies, self._cores, self._window = answer
+        replies = [(ticket, reply) for ticket, reply in replies if ticket in self._open]
+        self._open -= {ticket for ticket, _ in replies}
+        return replies
+
+    def cancel(self) -> None:
+        self._open.clear()
+        self._send("cancel")
+
+    def _send(self, *message: Any) -> None:
+        # Of a relay that has ended, `collect` tells.
+        with suppress(ConnectionError), self._channel.makefile("wb") as stream:
+            while self._dropped:
+                pickle.dump(("drop", self._dropped.pop()), stream)
+            pickle.dump(message, stream)

@@ -8,20 +8,27 @@ import json
 import signal
 import subprocess
 import sys
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
 ARGUMENTS_FILE = "arguments.json"
 RESULT_MARK = "result> "
 
-_DEPENDENCIES = ("duckdb", "mlflow", "numba", "pydantic", "rich", "safetensors", "typer")
+_DEPENDENCIES = ("mlflow", "numba", "pyarrow", "pydantic", "rich", "safetensors", "typer")
 
 
-def main() -> int:
+def main(clients_ray: str) -> int:
     if missing := [name for name in _DEPENDENCIES if find_spec(name) is None]:
         print(
             f"The cluster's Python lacks {', '.join(missing)}. "
             "Install this version of gdsweep, with its dependencies, on every node."
+        )
+        return 1
+    if version("ray").split(".")[:2] != clients_ray.split(".")[:2]:
+        print(
+            f"The cluster runs Ray {version('ray')}, and this version of gdsweep needs Ray "
+            f"{clients_ray}. Install this version of gdsweep on every node."
         )
         return 1
     arguments = json.loads(Path(ARGUMENTS_FILE).read_text(encoding="utf-8"))
@@ -33,4 +40,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1]))

@@ -12,7 +12,6 @@ from ray import exceptions
 
 from gdbase.errors import ServiceError
 from sweeps.execution.pool import Lost
-from sweeps.execution.ray.process_group import ProcessGroup
 
 _SURVEY_SECONDS = 1
 _NOTABLE_BYTES = 2**28  # a task that needs less reserves no memory
@@ -25,9 +24,7 @@ _LOSSES = {
 
 
 class RayPool:
-    """`own_processes` are those of a Ray that was started for this sweep alone."""
-
-    def __init__(self, most_cores: int | None, own_processes: ProcessGroup | None) -> None:
+    def __init__(self, most_cores: int | None) -> None:
         def train(task: bytes, *shared: Any) -> bytes:
             from sweeps.execution.task import perform  # here, a failed import is the task's error
 
@@ -35,8 +32,7 @@ class RayPool:
 
         # Ray's own retries have no bound when it kills a task for memory.
         self._train = ray.remote(num_cpus=1, max_retries=0)(train)
-        self._most_cores = sys.maxsize if own_processes or not most_cores else most_cores
-        self._own_processes = own_processes
+        self._most_cores = most_cores or sys.maxsize
         self._tickets = count()
         self._running: dict[ray.ObjectRef, int] = {}
         self._surveyed = -math.inf
@@ -56,7 +52,7 @@ class RayPool:
         return min(2 * max(self.cores(), 1), self._most_cores)
 
     def share(self, value: Any) -> Any:
-        return None if value is None else ray.put(value)
+        return ray.put(value)
 
     def submit(self, task: bytes, shared: Sequence[Any], memory: float) -> int:
         train = self._train
@@ -69,11 +65,6 @@ class RayPool:
 
     def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
         ended, _ = ray.wait(list(self._running), timeout=timeout)
-        if self._own_processes is not None and not self._own_processes.is_whole():
-            raise ServiceError(
-                "A process of Ray's own was killed, perhaps for lack of memory. Finished runs are "
-                "kept: run the sweep again to continue."
-            )
         if ended:
             ended, _ = ray.wait(list(self._running), num_returns=len(self._running), timeout=0)
         return [(self._running.pop(result), _reply(result)) for result in ended]

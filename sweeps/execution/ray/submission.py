@@ -1,6 +1,5 @@
 """Runs a whole sweep on a cluster through Ray's Jobs API, and follows it from here."""
 
-import asyncio
 import json
 import logging
 import os
@@ -10,29 +9,32 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 from zipfile import ZIP_DEFLATED, ZipFile
 
-import aiohttp
 import ray
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobSubmissionClient
 
 from gdbase.errors import InputError, ServiceError
+from gdbase.patience import within
 from sweeps.execution.ray import job
 from sweeps.execution.ray.addresses import TOKEN_REMEDY, reach
-from sweeps.execution.ray.internals import jobs_client
 from sweeps.execution.ray.shipping import copy_code
 
 MAX_UPLOAD_BYTES = 100 * 2**20  # Ray's limit, once zipped
 
-_ANSWER_SECONDS = 4
+_ANSWER_SECONDS = 10
+_REQUEST_SECONDS = 30
+_UPLOAD_SECONDS = 600
+_LOG_BYTES_PER_SECOND = 100_000  # the API gives a log only whole
 _STOP_SECONDS = 30  # that a stopped job gets to store what it has finished
 _PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
 _RAY_LINE = re.compile(r"Running entrypoint for job |\S+ \S+\tINFO job_manager\.py")
-_BROKEN = (OSError, RuntimeError, aiohttp.ClientError)  # requests' errors are OSErrors
+_BROKEN = (OSError, RuntimeError)  # requests' errors are OSErrors, and so is a timeout
 
 
 def submit(
@@ -59,6 +61,7 @@ def submit(
         "PYTHONUTF8": "1",
         "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS),
     }
+    entrypoint = f"python -m {job.__name__} {ray.__version__}"
     with TemporaryDirectory(prefix="gdsweep-job-") as folder, _explained(address):
         runtime_env = {
             "working_dir": _bundle(Path(folder), grid_file, files, arguments),
@@ -66,12 +69,11 @@ def submit(
             "env_vars": variables,
         }
         try:
-            client.submit_job(
-                entrypoint=f"python -m {job.__name__}", submission_id=name, runtime_env=runtime_env
-            )
+            start = partial(client.submit_job, entrypoint=entrypoint, submission_id=name)
+            within(_UPLOAD_SECONDS, lambda: start(runtime_env=runtime_env))
         except KeyboardInterrupt:
             with suppress(*_BROKEN):  # it may not have arrived
-                client.stop_job(name)
+                within(_ANSWER_SECONDS, lambda: client.stop_job(name))
             raise
     flags = f"--address {address} {name}"
     if detach:
@@ -100,9 +102,11 @@ def _check_store(uri: str) -> None:
 
 def _connect(address: str) -> JobSubmissionClient:
     reach(address)
+    for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):  # these would beat the argument
+        os.environ.pop(name, None)
     with _explained(address):
         try:
-            client, theirs = jobs_client(address, _ANSWER_SECONDS)
+            return within(_ANSWER_SECONDS, lambda: JobSubmissionClient(address))
         except AuthenticationError:
             raise
         except (*_BROKEN, KeyError, TypeError):
@@ -110,12 +114,6 @@ def _connect(address: str) -> JobSubmissionClient:
                 f"What listens at {address} doesn't answer as Ray's Jobs API, whose port is 8265 "
                 "unless changed."
             ) from None
-    if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
-        raise ServiceError(
-            f"The cluster at {address} runs Ray {theirs}, and this version of gdsweep needs Ray "
-            f"{ray.__version__}. Install this version of gdsweep on every node."
-        )
-    return client
 
 
 @contextmanager
@@ -163,23 +161,30 @@ def _bundle(
 
 def _follow(client: JobSubmissionClient, name: str) -> JobDetails:
     """Relay the job's output until it ends. An interrupt stops it, and a second stops waiting."""
-    relay = _Relay()
+    relayed = 0
+
+    def until_it_ends() -> JobDetails:
+        nonlocal relayed
+        while True:
+            details = within(_REQUEST_SECONDS, lambda: client.get_job_info(name))
+            log = within(_REQUEST_SECONDS, lambda: client.get_job_logs(name))
+            for line in log.split("\n")[relayed:-1]:
+                relayed += 1
+                if line.startswith(job.RESULT_MARK):
+                    print(line.removeprefix(job.RESULT_MARK))
+                elif not _RAY_LINE.match(line):
+                    _say(line)
+            if details.status.is_terminal():
+                return details
+            time.sleep(0.3 + len(log) / _LOG_BYTES_PER_SECOND)
+
     try:
-        with suppress(*_BROKEN):  # a proxy may drop the stream while the API still answers
-            asyncio.run(relay.stream(client, name))
-        return _await_end(client, name, relay)
+        return until_it_ends()
     except KeyboardInterrupt:
         _say("Stopping the job.")
-        client.stop_job(name)
-        _await_end(client, name, relay)
+        within(_REQUEST_SECONDS, lambda: client.stop_job(name))
+        until_it_ends()
         raise
-
-
-def _await_end(client: JobSubmissionClient, name: str, relay: _Relay) -> JobDetails:
-    while not (details := client.get_job_info(name)).status.is_terminal():
-        time.sleep(0.2)
-    relay.finish(client.get_job_logs(name))
-    return details
 
 
 def _exit_code(details: JobDetails) -> int:
@@ -190,33 +195,6 @@ def _exit_code(details: JobDetails) -> int:
         f"The job {details.submission_id} ended as {details.status.value}. {cause} "
         "Run the command again to train what is missing."
     )
-
-
-class _Relay:
-    """Splits a job's log into our stdout and stderr, a whole line at a time."""
-
-    def __init__(self) -> None:
-        self._received = 0
-        self._partial = ""
-
-    async def stream(self, client: JobSubmissionClient, name: str) -> None:
-        async for text in client.tail_job_logs(name):
-            self._take(text)
-
-    def finish(self, log: str) -> None:
-        """Relay what the stream didn't bring of the whole log."""
-        self._take(log[self._received :])
-        if self._partial:
-            self._take("\n")
-
-    def _take(self, text: str) -> None:
-        self._received += len(text)
-        *lines, self._partial = (self._partial + text).split("\n")
-        for line in lines:
-            if line.startswith(job.RESULT_MARK):
-                print(line.removeprefix(job.RESULT_MARK))
-            elif not _RAY_LINE.match(line):
-                _say(line)
 
 
 def _say(line: str) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import signal
+from importlib.metadata import version
 
 import psutil
 import pytest
@@ -145,7 +146,9 @@ def test_a_job_ships_only_what_it_needs_and_gives_the_same_runs(
         sabotage.release()
         report = command.finish()
     assert report["trained"] == HOLDABLE_RUNS
-    assert newest_job(cluster)["entrypoint"] == "python -m sweeps.execution.ray.job"
+    assert (
+        newest_job(cluster)["entrypoint"] == f"python -m sweeps.execution.ray.job {version('ray')}"
+    )
     assert PASSWORD not in command.stdout + command.stderr
     assert "entrypoint" not in command.stderr
     assert stored_trials(server.url) == undisturbed
@@ -220,7 +223,7 @@ def test_another_version_of_ray_is_refused(cluster, tmp_path, route):
     environment = cluster.client_environment | {"PYTHONPATH": str(tmp_path)}
     message = refusal(tmp_path, getattr(cluster, route), 1, environment)
     assert "2.40.0" in message
-    assert "runs Ray 2.6" in message
+    assert version("ray") in message
 
 
 def test_a_machine_with_no_node_is_pointed_to_the_jobs_api(cluster, tmp_path):

@@ -63,9 +63,10 @@ def test_ray_is_private_and_runs_only_what_training_needs(tmp_path, sabotage, un
     (too_long := tmp_path / ("long" * 20)).mkdir()  # for the path of a socket
     awkward["TMPDIR"] = str(too_long)
     with held_midway(tmp_path, sabotage, HOME=str(home), GDSWEEP_CACHE=cache, **awkward) as command:
-        driver, *children = processes = family(command.process)
+        driver, janitor, relay, *children = processes = family(command.process)
+        assert "gdbase.janitor" in title(janitor) and "ray.relay" in title(relay)
         programs = [os.path.basename(title(child).partition(" ")[0]) for child in children]
-        assert sorted(programs) == ["gcs_server", "ray::train", "ray::train", "raylet", *["sh"] * 3]
+        assert sorted(programs) == ["gcs_server", "ray::train", "ray::train", "raylet", *["sh"] * 2]
         assert addresses_in_use(processes) == {"127.0.0.1"}
 
         folder = ray_folder(processes)
@@ -73,9 +74,10 @@ def test_ray_is_private_and_runs_only_what_training_needs(tmp_path, sabotage, un
         assert not list(folder.rglob("dashboard.*")), "the API server, which probes, was started"
         assert "AuthenticationError" in join_without_token(flag_of(processes, "raylet", "--gcs-a"))
 
-        for process in [driver, *(c for c in children if title(c).startswith("ray::"))]:
+        for process in [driver, relay, *(c for c in children if title(c).startswith("ray::"))]:
             loaded = " ".join(mapping.path for mapping in process.memory_maps())
-            assert not [name for name in ("pyarrow", "pandas", "scipy") if f"/{name}/" in loaded]
+            heavy = {name for name in ("pyarrow", "pandas", "scipy") if f"/{name}/" in loaded}
+            assert heavy <= ({"pyarrow"} if process == driver else set())  # it reads the table
 
         sabotage.release()
         assert command.finish()["trained"] == HOLDABLE_RUNS
