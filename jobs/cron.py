@@ -1,5 +1,6 @@
 """When a job is due, by Debian cron's rules for weekdays and clock changes."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
@@ -15,6 +16,13 @@ _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+_RANGES = {
+    "minute": (0, 59),
+    "hour": (0, 23),
+    "day-of-month": (1, 31),
+    "month": (1, 12),
+    "day-of-week": (0, 7),
+}
 _REMEDY = 'Write minute, hour, day of month, month and weekday, like "30 2 * * *".'
 
 
@@ -27,10 +35,32 @@ def five_fields(line: str) -> str:
     try:
         next(CronSim(expression, datetime(2000, 1, 1)))
     except CronSimError as error:
-        raise ValueError(f"has a {str(error).lower()}. {_REMEDY}") from None
+        name = str(error).split()[-1]
+        remedy = _remedy(name, dict(zip(_RANGES, fields, strict=True))[name])
+        raise ValueError(f"has a bad {name}. {remedy}") from None
     except StopIteration:
         raise ValueError(f"names a day that never comes. {_REMEDY}") from None
     return expression
+
+
+def _remedy(name: str, field: str) -> str:
+    low, high = _RANGES[name]
+    for first, last in re.findall(r"(\w+)-(\w+)", field):
+        if not _is_valid(name, f"{first}-{last}") and _is_valid(name, f"{last}-{first}"):
+            if name == "day-of-week" and last.lower() in ("sun", "0"):
+                return f"{first}-{last} runs backwards, as Sunday is day 0. Write {first}-7."
+            return f"{first}-{last} runs backwards. Write {first}-{high},{low}-{last}."
+    if name == "day-of-month" and _is_valid(name, field):
+        return "None of its months has that day. L stands for a month's last."
+    return f"It takes {low} to {high}. {_REMEDY}"
+
+
+def _is_valid(name: str, field: str) -> bool:
+    try:
+        CronSim(" ".join(field if n == name else "*" for n in _RANGES), datetime(2000, 1, 1))
+    except CronSimError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import jsonschema
 import pytest
@@ -60,6 +61,26 @@ def test_a_bad_file_is_refused_with_its_line(project, old, new, message):
     with pytest.raises(InputError, match=f"jobs.yaml{message}") as caught:
         read_jobs(project.file)
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("cron", "mended", "times"),
+    [
+        ("0 8 * * mon-sun", "mon-7", 365),
+        ("0 8 * * fri-mon", "fri-7,0-mon", 209),
+        ("0 22-2 * * *", "22-23,0-2", 5 * 365),
+        ("0 8 * nov-feb *", "nov-12,1-feb", 120),
+    ],
+)
+def test_a_backward_range_is_refused_with_a_remedy_that_works(project, cron, mended, times):
+    project.write(cron=cron)
+    with pytest.raises(InputError, match=f"runs backwards.* Write {mended}\\.$"):
+        read_jobs(project.file)
+    project.write(cron=re.sub(r"\w+-\w+", mended, cron))
+    due = read_jobs(project.file)["nightly"].schedule.after(
+        datetime(2026, 12, 31, 23, 59, tzinfo=UTC)
+    )
+    assert len(list(takewhile(lambda time: time.year == 2027, due))) == times
 
 
 def test_the_schema_accepts_a_good_file_and_no_misspelt_key(project):
