@@ -11,6 +11,7 @@ class Status(StrEnum):
 
     OK = "ok"
     DATA_UNCHANGED = "data unchanged"
+    DATA_SHRANK = "data shrank"
     RUNNING = "running"
     MISSED = "missed"
     SKIPPED = "skipped"
@@ -21,6 +22,10 @@ class Status(StrEnum):
     @property
     def succeeded(self) -> bool:
         return self in (Status.OK, Status.DATA_UNCHANGED)
+
+    @property
+    def finished(self) -> bool:
+        return self.succeeded or self is Status.DATA_SHRANK
 
 
 class Cause(StrEnum):
@@ -44,7 +49,7 @@ class GridRun:
     trained: int | None = None
     metric: str | None = None
     score: float | None = None
-    change: float | None = None  # since this grid last succeeded in this job
+    change: float | None = None  # since this grid last finished in this job
     better: bool | None = None  # None if there is no change
     run_id: str | None = None
     link: str | None = None

@@ -5,10 +5,12 @@ Schedulers that share a jobs file agree through it. Each due time is claimed in 
 
 import json
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -51,6 +53,13 @@ class History:
 
     def log_folder(self, job: str) -> Path:
         return self.folder / "logs" / job
+
+    def prune_logs(self, job: str, seconds: float) -> None:
+        """Remove the job's logs that were last written longer ago than this, and nothing else."""
+        for log in self.log_folder(job).glob("*-grid*-try*.log"):
+            with suppress(OSError):
+                if log.stat().st_mtime < time.time() - seconds:
+                    log.unlink()
 
     @contextmanager
     def reading(self) -> Iterator[Tables]:
@@ -157,13 +166,14 @@ class Tables:
     def job_names(self) -> list[str]:
         return [job for (job,) in self._database.execute("SELECT DISTINCT job FROM firings")]
 
-    def last_success(self, job: str, grid: str) -> GridRun | None:
+    def last_finished(self, job: str, grid: str, count: int) -> list[GridRun]:
+        """Return up to `count` of a grid's finished sweeps, the newest first."""
         rows = self._database.execute(
             "SELECT sweep FROM firings JOIN sweeps ON firing = id WHERE job = ? ORDER BY id DESC",
             (job,),
         )
         sweeps = (_sweep(text) for (text,) in rows)
-        return next((s for s in sweeps if s.grid == grid and s.status.succeeded), None)
+        return list(islice((s for s in sweeps if s.grid == grid and s.status.finished), count))
 
     def _firing(self, row: sqlite3.Row) -> Firing:
         values: dict[str, Any] = dict(row)

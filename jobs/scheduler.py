@@ -17,6 +17,10 @@ from jobs.spec import MAX_JOBS, Job
 
 logger = logging.getLogger(__name__)
 
+# A table has shrunk while it has less than this share of the most rows of so many sweeps before.
+_LEAST_SHARE = 0.75
+_RECENT = 7
+
 
 class Scheduler:
     """A context manager. Leaving it stops the sweeps still running, and records that."""
@@ -59,6 +63,7 @@ class Scheduler:
         firing = claim.firing
         if claim.lock:
             with claim.lock:
+                self._history.prune_logs(job.name, job.spec.keep_logs)
                 firing = self._run(job, firing, claim.lock)
         summary = display.sentence(firing)
         logger.info("%s", summary)
@@ -96,15 +101,15 @@ class Scheduler:
             if self._stop.wait(job.spec.retry_delay):
                 break
         with self._history.reading() as tables:
-            return _compared(grid, attempt, logs, tables.last_success(job.name, grid))
+            return _compared(grid, attempt, logs, tables.last_finished(job.name, grid, _RECENT))
 
     def _save(self, firing: Firing) -> Firing:
         with self._history.writing() as tables:
             return tables.save(firing)
 
 
-def _compared(grid: str, attempt: Attempt, logs: list[str], last: GridRun | None) -> GridRun:
-    """Describe a grid's last attempt beside the last time that it succeeded."""
+def _compared(grid: str, attempt: Attempt, logs: list[str], recent: list[GridRun]) -> GridRun:
+    """Describe a grid's last attempt beside the last times that it finished."""
     summary = attempt.summary
     best = summary.get("best") or {}
     copied = ("experiment", "fingerprint", "rows", "planned", "trained", "metric", "link")
@@ -118,9 +123,13 @@ def _compared(grid: str, attempt: Attempt, logs: list[str], last: GridRun | None
         registered=summary.get("registered"),
         **{name: summary.get(name) for name in copied},
     )
-    if last is None:
+    if not recent:
         return sweep
-    if sweep.status is Status.OK and sweep.fingerprint == last.fingerprint:
+    last, most = recent[0], max(earlier.rows or 0 for earlier in recent)
+    if sweep.status is Status.OK and (sweep.rows or 0) < _LEAST_SHARE * most:
+        error = f"The table has {sweep.rows:,} rows, and lately had {most:,}. Check its export."
+        sweep = replace(sweep, status=Status.DATA_SHRANK, error=error)
+    elif sweep.status is Status.OK and sweep.fingerprint == last.fingerprint:
         sweep = replace(sweep, status=Status.DATA_UNCHANGED)
     if sweep.score is not None and last.score is not None and sweep.metric == last.metric:
         change = sweep.score - last.score

@@ -72,6 +72,7 @@ class JobSpec(_Section):
         0, ge=0, le=MAX_RETRIES, strict=True, description="More attempts at a grid that fails."
     )
     retry_delay: Duration = Field(10.0, description="The wait before each retry.")
+    keep_logs: Duration = Field(90 * 86_400.0, description="The age at which a log is removed.")
     overrides: dict[str, Any] = Field(
         {}, alias="set", description="Grid file keys to replace, as `sweep run --set` does."
     )

@@ -1,6 +1,8 @@
 """What a firing runs and records, with a scripted child in place of `sweep run`."""
 
 import logging
+import os
+import time
 
 import pytest
 
@@ -45,6 +47,30 @@ def test_changes_are_measured_from_the_last_success(project):
         ("ok", -0.4, False),
     ]
     assert sweeps == [firing.sweeps[0] for firing in project.history.firings()]
+
+
+def test_a_table_that_shrinks_raises_the_alarm_until_that_is_its_usual_size(project, hook):
+    project.write(notify=hook.url, retries=1)
+    sizes = [3_840, 3_700, *[119] * 8]
+    project.script(*({"score": 1, "summary": {"rows": n, "fingerprint": str(n)}} for n in sizes))
+    firings = [project.trigger() for _ in sizes]
+    assert project.statuses() == ["ok", "ok", *["data shrank"] * 7, "data unchanged"]
+    assert not firings[2].status.succeeded  # which is exit code 1
+    assert hook.posts[2]["status"] == "data shrank"
+    assert "119 rows, and lately had 3,840" in hook.posts[2]["text"]
+
+
+@pytest.mark.parametrize(("keys", "kept"), [({}, [0, 89]), ({"keep_logs": "7d"}, [0])])
+def test_old_logs_are_pruned_and_nothing_else(project, keys, kept):
+    project.write(**keys)
+    logs = {days: project.folder / project.trigger().sweeps[0].logs[0] for days in (0, 89, 91)}
+    (notes := logs[0].with_name("notes.log")).touch()
+    for days, path in [*logs.items(), (400, notes)]:
+        os.utime(path, (time.time() - days * 86_400,) * 2)
+    project.trigger()
+    assert [days for days, path in logs.items() if path.exists()] == kept
+    assert notes.exists()
+    assert len(project.statuses()) == 4
 
 
 @pytest.mark.parametrize(
