@@ -1,26 +1,26 @@
 """Trainings that can share packs, taken through their epochs together.
 
-A cohort advances in rounds. Each round fills packs with the trainings that are still going, so
-lanes whose runs have stopped are soon given to others.
+A cohort advances in rounds, which end where a snapshot is due or the clock must be read. In a round
+the kernel works through the trainings that are still going, a pack at a time.
 """
 
 import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gdengine import initializers, packing
-from gdengine.architecture import layer_views, weight_count
+from gdengine.architecture import Widths, layer_views, weight_count
 from gdengine.config import Config
 from gdengine.examples import Examples
-from gdengine.kernels import layouts
-from gdengine.kernels.records import CONVERGED, DIVERGED, RUN, RUNNING, STOPPED_EARLY
-from gdengine.kernels.workspace import Trainer
+from gdengine.kernels.layouts.training import Feed
+from gdengine.kernels.records import CONVERGED, DIVERGED, PART, RUN, RUNNING, STOPPED_EARLY, TICKET
+from gdengine.kernels.workspace import TrainingWorkspace, training_layout
 from gdengine.network import Network, unflatten
 from gdengine.result import Ending, Result
 from gdengine.state import State
@@ -31,9 +31,6 @@ OUTCOMES = {
     STOPPED_EARLY: Ending.STOPPED_EARLY,
     DIVERGED: Ending.DIVERGED,
 }
-# A pack's share of a round: long beside the cost of filling it, short beside a training.
-ROUND_SECONDS = 0.01
-ROUND_SECONDS_WITH_STOPPING = 0.002
 CURVE_EPOCHS = 4096  # curves get room for this many at first, then twice as many, and so on
 
 
@@ -42,6 +39,7 @@ class Training:
     """One descent, and the runs that are snapshots of it."""
 
     config: Config
+    examples: Examples
     state: State | None
     runs: list[tuple[int, Config]]  # with their places in the caller's list
 
@@ -55,15 +53,17 @@ class Snapshot(NamedTuple):
 
 
 class Cohort:
-    """Trainings with one pack key, all new or all resumed at one epoch."""
+    """Trainings with one pack key and fold key, all new or all resumed at one epoch."""
 
-    def __init__(
-        self, trainings: list[Training], examples: Examples, initial: NDArray[Any] | None
-    ) -> None:
-        self.config = config = trainings[0].config
-        self.examples = examples
+    def __init__(self, trainings: list[Training], initial: NDArray[Any] | None) -> None:
+        self.trainings = trainings
+        folds = list(dict.fromkeys(training.examples for training in trainings))
+        examples = max(folds, key=lambda fold: fold.rows)
+        config = trainings[0].config
         self.widths = (examples.inputs, *config.hidden, examples.outputs)
         self.batch = packing.batch_rows(config, examples.rows)
+        self.config = replace(config, shuffle=config.shuffle and self.batch < examples.rows)
+        self.feed = self._feed(folds)
         self.epoch_seconds = packing.epoch_seconds(
             config, examples.inputs, examples.outputs, examples.rows, examples.validation_rows
         )
@@ -73,7 +73,7 @@ class Cohort:
             for place, run in training.runs:
                 self.due[run.epochs].append((index, place, run))
             self.last_epochs[index] = max([run.epochs for _, run in training.runs])
-        self._trainers: dict[Any, Trainer] = {}
+        self._workspaces: dict[int, TrainingWorkspace] = {}  # by registers of runs
 
         if states := [training.state for training in trainings if training.state]:
             self.epoch = states[0].epoch
@@ -85,12 +85,28 @@ class Cohort:
             self.epoch = -1
             self.records = _records(configs)
             self.curves = np.empty((len(configs), 0, 2))
-            shape = (len(configs), 2 + packing.MOMENTS[config.optimizer], weight_count(self.widths))
+            count = weight_count(self.widths) + (self.widths[0] if config.scale_rate else 0)
+            shape = (len(configs), 2 + packing.MOMENTS[config.optimizer], count)
             self.parameters = np.zeros(shape, config.dtype)
             self._initialize(configs, initial)
 
-    def train(self, deadline: float, keep_state: bool) -> Iterator[tuple[int, Result]]:
-        """Yield each run's place and result. Past the deadline, only one more epoch is trained."""
+        self._held: list[Any] = []  # arrays that only addresses lead to
+        self.parts = np.array([self._parts(fold) for fold in folds], PART)
+        places = {fold: place for place, fold in enumerate(folds)}
+        self.tickets = tickets = np.zeros(len(trainings), TICKET)
+        tickets["run"] = _addresses(self.records)
+        tickets["parameters"] = _addresses(self.parameters)
+        tickets["training"] = _addresses(self.parts)[[places[each.examples] for each in trainings]]
+        tickets["validation"] = tickets["training"] + PART.itemsize
+        tickets["order_seed"] = [training.config.order_seed for training in trainings]
+
+    def train(
+        self, deadline: float, cutoff: float, keep_state: bool
+    ) -> Iterator[tuple[int, Result]]:
+        """Yield each run's place and result.
+
+        Past the deadline only one more epoch is trained, and past the cutoff it is abandoned.
+        """
         snapshots = []
         first_epoch = max(self.epoch, 0)
         waiting = sorted(self.due, reverse=True)
@@ -103,13 +119,14 @@ class Cohort:
                 snapshots.append(self._snapshot(runs, with_state=True))
                 break
             else:
-                self._round(np.flatnonzero(going), waiting[-1], deadline)
+                self._round(np.flatnonzero(going), waiting[-1], deadline, cutoff)
         self.curves.flags.writeable = False
         for snapshot in snapshots:
             yield from self._results(snapshot, keep_state)
 
     def _initialize(self, configs: list[Config], given: NDArray[Any] | None) -> None:
-        weights = self.parameters[:, CURRENT]
+        weights, scales = np.hsplit(self.parameters[:, CURRENT], [weight_count(self.widths)])
+        scales[...] = 1
         if given is not None:
             weights[...] = given
             return
@@ -121,35 +138,53 @@ class Cohort:
             for _, bias in layer_views(weights, self.widths):
                 bias[...] = 0
 
-    def _round(self, going: NDArray[np.intp], limit: int, deadline: float) -> None:
+    def _feed(self, folds: list[Examples]) -> Feed:
+        config = self.config
+        if packing.registers(self.widths, self.batch):
+            orders = config.shuffle and _orders_differ([each.config for each in self.trainings])
+            return Feed.APART if orders or len(folds) > 1 else Feed.DENSE
+        (fold,) = folds
+        if config.hidden and config.bias and self.batch > packing.FEW_ROWS and fold.sparse:
+            return Feed.SPARSE if fold.sparse.stairs is None else Feed.STAIRS
+        return Feed.DENSE
+
+    def _parts(self, fold: Examples) -> list[tuple[Any, ...]]:
+        """Return a fold's training and validation PART."""
+        inputs, targets, stairs = [fold.training.x, fold.validation.x], fold.targets(self.config), 0
+        if self.feed in (Feed.SPARSE, Feed.STAIRS) and fold.sparse:
+            inputs = [fold.sparse.training, fold.sparse.validation]
+            stairs = 0 if fold.sparse.stairs is None else fold.sparse.stairs.ctypes.data
+        self._held.append(targets)
+        return [
+            (x.ctypes.data, y.ctypes.data, len(x), x.shape[1], stairs, 1 / max(len(x), 1))
+            for x, y in zip(inputs, targets, strict=True)
+        ]
+
+    def _round(self, going: NDArray[np.intp], limit: int, deadline: float, cutoff: float) -> None:
         """Advance the given trainings by some epochs, but not past `limit`."""
-        records, parameters = self.records[going], self.parameters[going]
-        packs = list(self._packs(len(going)))
-        seconds = math.inf  # one pack has no lanes to win back, and ends when its runs have
-        if len(packs) > 1 and packs[0][0].lanes > 1:
-            stopping = records["patience"].any() or (records["tolerance"] >= 0).any()
-            seconds = ROUND_SECONDS_WITH_STOPPING if stopping else ROUND_SECONDS
+        packs = -(-len(going) // packing.pack_size(self.config, self.widths[0], self.widths[-1]))
         # The cost is only an estimate, so the deadline is approached in ever shorter rounds.
-        seconds = min(seconds, (deadline - time.monotonic()) / (4 * len(packs)))
-        epochs = int(min(max(seconds / self.epoch_seconds, 1), max(self.epoch, CURVE_EPOCHS)))
-        last = min(max(self.epoch, 0) + epochs, limit)
+        affordable = (deadline - time.monotonic()) / (4 * packs * self.epoch_seconds)
+        epochs = int(min(max(affordable, 1), max(self.epoch, CURVE_EPOCHS)))
+        last = min(self.epoch + epochs, limit) if self.epoch >= 0 else 0
+        seconds = (last - self.epoch) * self.epoch_seconds
 
         self._extend_curves(last)
-        records["curve"] = self.curves.ctypes.data + going * self.curves.strides[0]
-        for trainer, pack in packs:
-            trainer.set(first_epoch=self.epoch + 1, last_epoch=last)
-            trainer.train(records[pack], parameters[pack], (last - self.epoch) * self.epoch_seconds)
-        records["curve"] = 0
-        self.records[going], self.parameters[going], self.epoch = records, parameters, last
-
-    def _packs(self, count: int) -> Iterator[tuple[Trainer, slice]]:
-        """Cut `count` trainings into packs: full ones, then what best suits the rest."""
-        first = 0
-        while first < count:
-            trainer = self._trainer(count - first)
-            for _ in range(max(1, (count - first) // trainer.lanes)):
-                yield trainer, slice(first, first + trainer.lanes)
-                first += trainer.lanes
+        self.records["curve"] = _addresses(self.curves)
+        apart = int(self.parts["rows"].max()) if self.feed is Feed.APART else 0
+        while len(going):  # a layout leaves the last few runs to a narrower one
+            registers, fewest = packing.arrangement(
+                self.widths, self.batch, self.config.dtype, len(going), apart
+            )
+            workspace, queue = self._workspace(registers), self.tickets[going]
+            if registers:
+                workspace.train(queue, last, fewest, packs * seconds, cutoff)
+            else:
+                for index in range(len(queue)):
+                    workspace.train(queue[index : index + 1], last, fewest, seconds, cutoff)
+            records = self.records[going]
+            going = going[(records["status"] == RUNNING) & (records["epoch"] < last)]
+        self.records["curve"], self.epoch = 0, last
 
     def _extend_curves(self, epoch: int) -> None:
         count, room, _ = self.curves.shape
@@ -159,28 +194,12 @@ class Cohort:
             curves[:, :room] = self.curves
             self.curves = curves
 
-    def _trainer(self, runs: int) -> Trainer:
-        """Return a workspace, pointed at the data, for a pack out of that many trainings."""
-        config, examples = self.config, self.examples
-        layout = layouts.choose(config, self.widths, self.batch, runs)
-        if layout not in self._trainers:
-            self._trainers[layout] = trainer = Trainer(layout)
-            training_y, validation_y = examples.targets(config)
-            trainer.set(
-                training_x=examples.training.x,
-                training_y=training_y,
-                training_rows=examples.rows,
-                validation_x=examples.validation.x,
-                validation_y=validation_y,
-                validation_rows=examples.validation_rows,
-                in_order=np.arange(max(examples.rows, examples.validation_rows)),
-                batch_rows=self.batch,
-                batches=-(-examples.rows // self.batch),
-            )
-            if config.shuffle and self.batch < examples.rows:
-                order = np.zeros(examples.rows, np.int64)
-                trainer.set(shuffled=order, shuffle_seed=config.order_seed)
-        return self._trainers[layout]
+    def _workspace(self, registers: int) -> TrainingWorkspace:
+        if registers not in self._workspaces:
+            feed = Feed.DENSE if self.feed is Feed.APART and not registers else self.feed
+            layout = training_layout(self.config, self.widths, self.batch, feed, registers)
+            self._workspaces[registers] = TrainingWorkspace(layout, self.parts)
+        return self._workspaces[registers]
 
     def _snapshot(self, runs: list[tuple[int, int, Config]], with_state: bool) -> Snapshot:
         trainings = [training for training, _, _ in runs]
@@ -189,9 +208,10 @@ class Cohort:
 
     def _results(self, snapshot: Snapshot, keep_state: bool) -> Iterator[tuple[int, Result]]:
         runs, records, parameters = snapshot
-        examples = self.examples
         parameters.flags.writeable = False
         weights = parameters[:, min(KEPT, parameters.shape[1] - 1)]
+        if self.config.scale_rate:
+            weights = _scaled(weights, self.widths)
         # Saturated units can hide infinite weights from the loss.
         statuses = np.where(np.isfinite(weights).all(axis=1), records["status"], DIVERGED)
         epochs = records["epoch"]
@@ -209,6 +229,7 @@ class Cohort:
         for row, ((training, place, config), layers, status, epoch, best, end) in enumerate(
             columns
         ):
+            examples = self.trainings[training].examples
             unfinished = Ending.PAUSED if epoch < config.epochs else Ending.COMPLETED
             outcome = OUTCOMES.get(status, unfinished)
             if (keep_state or outcome is Ending.PAUSED) and training not in states:
@@ -228,6 +249,37 @@ class Cohort:
                     states.get(training),
                 ),
             )
+
+
+def warm(configs: list[Config], widths: Widths) -> None:
+    """Load the kernels that trainings of one pack key begin with, on many dense rows."""
+    config, batch = configs[0], packing.batch_rows(configs[0], rows=2**62)
+    config = replace(config, shuffle=config.shuffle and config.batch_size != "full")
+    apart = config.shuffle and _orders_differ(configs)
+    registers, _ = packing.arrangement(widths, batch, config.dtype, len(configs), int(apart))
+    feed = Feed.APART if apart and registers else Feed.DENSE
+    layout = training_layout(config, widths, batch, feed, registers)
+    TrainingWorkspace(layout, np.zeros((1, 2), PART))
+
+
+def _orders_differ(configs: list[Config]) -> bool:
+    # A run that takes the lane of one that has stopped is at another epoch than the rest.
+    stopping = any(config.patience or config.tolerance is not None for config in configs)
+    return stopping or len({config.order_seed for config in configs}) > 1
+
+
+def _scaled(parameters: NDArray[Any], widths: Widths) -> NDArray[Any]:
+    """Return (runs, weights) with the scales that follow them multiplied into the first layer."""
+    weights, scales = np.hsplit(parameters.copy(), [weight_count(widths)])
+    first, _ = next(layer_views(weights, widths))
+    with np.errstate(all="ignore"):
+        first *= scales[:, None]
+    weights.flags.writeable = False
+    return weights
+
+
+def _addresses(array: NDArray[Any]) -> NDArray[np.intp]:
+    return array.ctypes.data + np.arange(len(array)) * array.strides[0]
 
 
 def _records(configs: list[Config]) -> NDArray[Any]:

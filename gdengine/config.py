@@ -173,6 +173,9 @@ class Config:
     decay: float = _per_run(
         1.0, "Multiplies alpha after each epoch.", float, low=0, high=1, exclusive=(0,)
     )
+    scale_rate: float = _declare(
+        0.0, "Learn a scale for each input, at this many times alpha; 0 for none.", float, low=0
+    )
     init: str = _per_run(
         "xavier", "How initial weights are drawn.", words=("xavier", "he", "zeros", "gaussian")
     )

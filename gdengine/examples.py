@@ -1,11 +1,12 @@
 """The rows that networks learn from, and those held out."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gdengine import arrays
+from gdengine import arrays, sparse
 from gdengine.config import Config
 
 MAX_ROWS = 2**32 - 1
@@ -14,6 +15,12 @@ MAX_ROWS = 2**32 - 1
 class Part(NamedTuple):
     x: NDArray[Any]  # (rows, inputs)
     y: NDArray[Any]  # (rows, outputs)
+
+
+class SparseInputs(NamedTuple):
+    training: NDArray[Any]  # (rows, entries, 2)
+    validation: NDArray[Any]
+    stairs: NDArray[Any] | None  # (inputs, 3)
 
 
 class Examples:
@@ -32,6 +39,18 @@ class Examples:
             self.validation = _rows("validation ", *validation, dtype, self.inputs, self.outputs)
         self.validation_rows = len(self.validation.x)
         self.sizes = (self.rows, self.validation_rows, self.inputs, self.outputs)
+
+    @cached_property
+    def sparse(self) -> SparseInputs | None:
+        """Both x as lists of what is not zero, if a first layer is quicker with those."""
+        x, validation = self.training.x, self.validation.x
+        most = self.inputs // sparse.ENTRY_COST - sparse.ROW_COST
+        stairs = sparse.find_stairs(x) if most > 0 else None
+        if most <= 0 or (training := sparse.pairs(x, stairs, most)) is None:
+            return None
+        held_out = sparse.pairs(validation, stairs, self.inputs)
+        assert held_out is not None
+        return SparseInputs(training, held_out, stairs and np.column_stack(stairs))
 
     def check(self, config: Config) -> None:
         """Refuse a network or loss that these targets make no sense for."""

@@ -1,5 +1,6 @@
 """How many runs train together, and at roughly what cost."""
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps
 # A batch of at most this many rows is too short to fill vectors or to hide their latency.
 FEW_ROWS = 4
 INTERLEAVE = 4  # vectors of runs that train side by side, to hide latency and share the rows
+INTERLEAVED_INPUTS, INTERLEAVED_ROWS = 32, 100_000
 
 
 class Room(NamedTuple):
@@ -27,6 +29,17 @@ ROOM_FOR_FEW_ROWS = Room(10_000, 80_000)
 ROOM_FOR_THIN = Room(64_000, 960_000)
 
 CYCLES_PER_SECOND = 3.3e9
+
+
+def fold_key(
+    config: Config, rows: int, validation_rows: int, inputs: int, outputs: int
+) -> Hashable | None:
+    """Return a value that is equal for folds that can share packs, or None if runs train alone."""
+    batch = batch_rows(config, rows)
+    if not registers((inputs, *config.hidden, outputs), batch):
+        return None
+    # Lanes take their steps together, and a very short batch has sums of its own.
+    return inputs, outputs, -(-rows // batch), min(batch, FEW_ROWS + 1), validation_rows > 0
 
 
 def pack_size(config: Config, inputs: int, outputs: int) -> int:
@@ -78,6 +91,21 @@ def registers(widths: Widths, batch: int) -> int:
     thin = len(widths) == 2 and widths[1] <= 4
     room = ROOM_FOR_FEW_ROWS if batch <= FEW_ROWS else ROOM_FOR_THIN if thin else ROOM
     return INTERLEAVE if size <= room.interleaved else int(size <= room.runs_in_lanes)
+
+
+def arrangement(widths: Widths, batch: int, dtype: str, runs: int, apart: int) -> tuple[int, int]:
+    """Return the registers of runs that suit `runs` trainings, and the fewest that they suit.
+
+    The network and the batch alone decide the order of every sum, and so the bits of a result.
+    This decides only how that arithmetic is spread over vectors. `apart` is the number of rows if
+    each run needs an order and inputs of its own, which must then fit the cache, and otherwise 0.
+    """
+    most, lanes = registers(widths, batch), _register_lanes(dtype)
+    roomy = not apart or (widths[0] <= INTERLEAVED_INPUTS and apart <= INTERLEAVED_ROWS)
+    if most > 1 and roomy and runs > 2 * lanes:
+        return most, 2 * lanes + 1
+    alone = max(1, lanes // 4) if batch > FEW_ROWS and len(widths) > 2 else 0
+    return (1, alone + 1) if most and runs > alone else (0, 1)
 
 
 def _forward_cycles(widths: Widths, activation: str) -> float:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from gdengine import packing
 from gdengine.architecture import weight_count
@@ -21,14 +21,16 @@ COHORT_BYTES = 32 * 2**20  # of parameters and curves, unless one pack needs mor
 
 def train(
     configs: Iterable[Config],
-    x: ArrayLike,
-    y: ArrayLike,
+    x: Any,
+    y: Any,
     *,
-    validation: tuple[ArrayLike, ArrayLike] | None = None,
+    validation: Any = None,
+    folds: Sequence[int] | None = None,
     initial_weights: Sequence[Layer] | None = None,
     resume: Sequence[State | None] | None = None,
     keep_state: bool = False,
     time_limit: float | None = None,
+    timeout: float | None = None,
 ) -> list[Result]:
     """Train a network for each config, on one core, and return the results in the same order.
 
@@ -39,74 +41,104 @@ def train(
         x: (rows, inputs).
         y: (rows, outputs), or (rows,) for one. Classes are one-hot, or one column of 0 and 1.
         validation: Held-out (x, y), for `val_loss` and `patience`.
+        folds: For each config, the number of its fold. `x`, `y` and `validation` are then lists
+            with an entry for each fold.
         initial_weights: Layers that every run starts from, in place of `init` and `seed`.
         resume: For each config, a state to go on from, or None.
         keep_state: Give every result a state.
         time_limit: Seconds after which unfinished runs are paused at the end of an epoch. Each
             advances by at least one.
+        timeout: Seconds after which training is abandoned, even within a long epoch.
 
     Raises:
+        TimeoutError: At `timeout`.
         ValueError: Before any training, naming the argument and what is wrong with it.
     """
     from gdengine.cohort import Cohort, Training  # here, as it loads LLVM
 
-    if time_limit is not None and not time_limit >= 0:
-        raise ValueError(f"time_limit is {time_limit}, but must be at least 0 seconds, or None.")
-    deadline = time.monotonic() + (math.inf if time_limit is None else time_limit)
+    deadline, cutoff = _time("time_limit", time_limit), _time("timeout", timeout)
     configs = check_all(configs)
     states = [None] * len(configs) if resume is None else resume
     if len(states) != len(configs):
         raise ValueError(f"resume has {len(states)} entries, but there are {len(configs)} configs.")
     if not all(isinstance(state, State) for state in states if state is not None):
         raise ValueError("resume must hold states or None. Read saved ones with State.from_bytes.")
-    dtypes = {config.dtype for config in configs}
-    examples = {dtype: Examples(x, y, validation, dtype) for dtype in dtypes}
+    data = _examples(configs, x, y, validation, folds)
 
     trainings: dict[Hashable, Training] = {}
-    groups: dict[Hashable, list[Training]] = defaultdict(list)
-    for place, (config, state) in enumerate(zip(configs, states, strict=True)):
-        if config.patience and validation is None:
+    alike: dict[Hashable, list[Training]] = defaultdict(list)
+    for place, (config, examples, state) in enumerate(zip(configs, data, states, strict=True)):
+        if config.patience and not examples.validation_rows:
             raise ValueError("patience watches val_loss, so it needs validation=(x, y).")
         if state:
-            state.check(config, examples[config.dtype].sizes)
-        key = (all_but_epochs(config), state)
+            state.check(config, examples.sizes)
+        key = (all_but_epochs(config), examples, state)
         if (training := trainings.get(key)) is None:
-            trainings[key] = training = Training(config, state, [])
-            order = config.shuffle and config.batch_size != "full" and (config.order_seed,)
-            groups[pack_key(config), order, state and state.epoch].append(training)
+            trainings[key] = training = Training(config, examples, state, [])
+            alike[pack_key(config), examples, state and state.epoch].append(training)
         training.runs.append((place, config))
+
+    groups: dict[Hashable, list[Training]] = defaultdict(list)
+    for group in alike.values():
+        config, examples, state = group[0].config, group[0].examples, group[0].state
+        examples.check(config)
+        _check_size(config, examples.inputs, examples.outputs)
+        group.sort(key=lambda training: training.config.order_seed)  # neighbours can share rows
+        fold = packing.fold_key(config, *examples.sizes) or examples
+        groups[pack_key(config), fold, state and state.epoch] += group
 
     cohorts = []
     for group in groups.values():
-        config = group[0].config
-        rows = examples[config.dtype]
-        rows.check(config)
-        _check_size(config, rows.inputs, rows.outputs)
-        initial = None if initial_weights is None else _given(initial_weights, config, rows)
+        config, examples = group[0].config, group[0].examples
+        initial = None if initial_weights is None else _given(initial_weights, config, examples)
         epochs = max([run.epochs for training in group for _, run in training.runs])
-        cohorts += [(part, rows, initial) for part in _split(group, config, epochs, rows)]
+        cohorts += [(part, initial) for part in _split(group, config, epochs, examples)]
 
     results: dict[int, Result] = {}
     for cohort in cohorts:
-        results.update(Cohort(*cohort).train(deadline, keep_state))
+        results.update(Cohort(*cohort).train(deadline, cutoff, keep_state))
     return [results[place] for place in range(len(configs))]
 
 
 def warm_up(configs: Iterable[Config], inputs: int, outputs: int) -> None:
-    """Compile, or load from the cache, the kernels that train and predict with these configs."""
-    from gdengine.kernels import layouts
-    from gdengine.kernels.workspace import Trainer
+    """Compile, or load from the cache, the kernels that train and predict with these configs.
+
+    Those that only sparse inputs, folds or the last few runs of a pack need are left for later.
+    """
+    from gdengine.cohort import warm
 
     groups: dict[Hashable, list[Config]] = defaultdict(list)
-    for config in check_all(configs):
-        groups[pack_key(config)].append(config)
-    for config, *others in groups.values():
+    for config in {all_but_epochs(config): config for config in check_all(configs)}.values():
         _check_size(config, inputs, outputs)
+        groups[pack_key(config)].append(config)
+    for group in groups.values():
+        config = group[0]
         widths = (inputs, *config.hidden, outputs)
-        batch = packing.batch_rows(config, rows=2**62)
-        runs = len(set(map(all_but_epochs, [config, *others])))
-        Trainer(layouts.choose(config, widths, batch, runs))
+        warm(group, widths)
         predictor(widths, config.activation, config.output, config.dtype)
+
+
+def _time(name: str, seconds: float | None) -> float:
+    """Return the `time.monotonic()` that many seconds from now."""
+    if seconds is not None and not seconds >= 0:
+        raise ValueError(f"{name} is {seconds}, but must be at least 0 seconds, or None.")
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+def _examples(
+    configs: list[Config], x: Any, y: Any, validation: Any, folds: Sequence[int] | None
+) -> list[Examples]:
+    """Return the checked data of each config."""
+    if folds is None:
+        x, y, validation, folds = [x], [y], [validation], [0] * len(configs)
+    validation = [None] * len(x) if validation is None else validation
+    if not len(x) == len(y) == len(validation):
+        raise ValueError("With folds, x, y and validation must each have an entry for every fold.")
+    if len(folds) != len(configs) or not set(folds) <= set(range(len(x))):
+        raise ValueError(f"folds must have a number from 0 to {len(x) - 1} for each config.")
+    keys = [(fold, config.dtype) for fold, config in zip(folds, configs, strict=True)]
+    made = {(i, dtype): Examples(x[i], y[i], validation[i], dtype) for i, dtype in set(keys)}
+    return [made[key] for key in keys]
 
 
 def _check_size(config: Config, inputs: int, outputs: int) -> None:

@@ -1,4 +1,4 @@
-"""The Numba kernels: epochs, batches, row orders and the rules for stopping.
+"""The Numba kernels: lanes, epochs, batches and the rules for stopping.
 
 They work on raw addresses and allocate nothing, so their machine code needs no part of Numba to
 run. This module is imported only to compile them.
@@ -8,28 +8,17 @@ import math
 from typing import Any
 
 import numba
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, register_jitable
 
-from gdengine.kernels.records import (
-    CALL_WORDS,
-    CONVERGED,
-    DIVERGED,
-    JOB,
-    RUN,
-    RUNNING,
-    STOPPED_EARLY,
-)
-from gdengine.kernels.scramble import mix, scramble
+from gdengine.kernels import records
+from gdengine.kernels.records import CONVERGED, DIVERGED, RUNNING, STOPPED_EARLY
 
 DIVERGENCE_FACTOR = 1e6
-RUN_BYTES = RUN.itemsize
+TICKET_BYTES = records.TICKET.itemsize
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
 compiled = register_jitable(**OPTIONS, forceinline=True, no_cfunc_wrapper=True)
-compiled(mix)
-compiled(scramble)
 
 
 def _view_as(kind: Any) -> Any:
@@ -41,7 +30,10 @@ def _view_as(kind: Any) -> Any:
     return intrinsic(lambda typing, address: (kind(types.int64), generate))
 
 
-as_job, as_run = _view_as(numba.from_dtype(JOB)), _view_as(numba.from_dtype(RUN))
+as_job, as_run, as_ticket, as_part = (
+    _view_as(numba.from_dtype(kind))
+    for kind in (records.JOB, records.RUN, records.TICKET, records.PART)
+)
 integers, floats, doubles = (
     _view_as(types.CPointer(kind)) for kind in (types.int64, types.float32, types.float64)
 )
@@ -60,27 +52,37 @@ def invoke(typing: Any, routine: Any, call: Any, job: Any) -> Any:
 
 
 def train(address: int) -> None:
-    """Take the runs of a pack from `first_epoch` to `last_epoch`, or until all have stopped."""
+    """Take the runs in the queue to `last_epoch`, giving the next a lane whenever one is free.
+
+    With `last_epoch` 0 the initial weights are measured, which comes before any descent.
+    """
     job = as_job(address)
     execute(job, job.enter)
-    for epoch in range(job.first_epoch, job.last_epoch + 1):
-        if epoch > 0:
-            descend(job, epoch)
-        job.x, job.y, job.totals = job.training_x, job.training_y, job.training_totals
-        sweep(job, job.measure, job.in_order, job.training_rows)
-        job.x, job.y, job.totals = job.validation_x, job.validation_y, job.validation_totals
-        sweep(job, job.measure, job.in_order, job.validation_rows)
-        if job.cancelled or not review(job, epoch):
-            break
+    while not job.cancelled and refill(job):
+        leader, same_fold, same_order = survey(job)
+        ticket = as_ticket(integers(job.tickets)[leader])
+        job.stairs = as_part(ticket.training).stairs
+        execute(job, job.prepare)
+        going = True
+        while going and not job.cancelled:
+            if job.last_epoch > 0:
+                descend(job, ticket.training, same_fold and same_order)
+            job.totals, job.part_lanes = job.training_totals, job.training_lanes
+            measure(job, ticket.training, same_fold, job.training_rows)
+            job.totals, job.part_lanes = job.validation_totals, job.validation_lanes
+            measure(job, ticket.validation, same_fold, job.validation_rows)
+            going = review(job)
+    for lane in range(job.lanes):
+        retire(job, lane)
     execute(job, job.leave)
 
 
 def predict(address: int) -> None:
-    """Fill in the predictions of `run_count` networks for the training rows."""
+    """Fill in the predictions of the waiting networks for the training rows."""
     job = as_job(address)
     execute(job, job.enter)
-    for network in range(job.run_count):
-        job.order, job.rows = job.in_order + 8 * network, 1
+    for network in range(job.waiting):
+        job.order, job.rows = job.in_order + 4 * network, 1
         execute(job, job.fetch)
         sweep(job, job.predict, job.in_order, job.training_rows)
         job.predictions += job.prediction_bytes
@@ -91,7 +93,7 @@ def predict(address: int) -> None:
 def execute(job: Any, program: int) -> None:
     while integers(program)[0]:
         invoke(integers(program)[0], program, job)  # type: ignore[call-arg]
-        program += 8 * CALL_WORDS
+        program += 8 * records.CALL_WORDS
 
 
 @compiled
@@ -101,65 +103,137 @@ def sweep(job: Any, program: int, order: int, rows: int) -> None:
         job.order, job.rows = order, min(rows, job.chunk_rows)
         job.row_vectors = ((job.rows - 1) >> job.row_shift) + 1
         execute(job, program)
-        order += 8 * job.chunk_rows
+        order += 4 * job.orders * job.chunk_rows
         rows -= job.chunk_rows
 
 
 @compiled
-def descend(job: Any, epoch: int) -> None:
-    """Train for one epoch."""
-    for lane in range(job.run_count):
-        run = as_run(job.runs + lane * RUN_BYTES)
-        put(job, job.alphas, lane, run.alpha)
-        run.alpha *= run.decay
+def refill(job: Any) -> bool:
+    """Give the lanes of runs that are done to waiting ones, and say if enough are in use."""
+    tickets, used, epoch = integers(job.tickets), 0, 0
+    for lane in range(job.lanes):
+        if tickets[lane]:
+            run = as_run(as_ticket(tickets[lane]).run)
+            if run.status == RUNNING and run.epoch < job.last_epoch:
+                used, epoch = used + 1, run.epoch
+            else:
+                retire(job, lane)
+    in_step = job.shuffled != 0 and job.shuffle_apart == 0  # all lanes share each epoch's order
+    for lane in range(job.lanes):
+        if job.waiting and not tickets[lane]:
+            run = as_run(as_ticket(job.queue).run)
+            if in_step and used and run.epoch != epoch:
+                break
+            admit(job, lane)
+            used, epoch = used + 1, run.epoch
+    return used >= job.fewest or job.waiting > 0
+
+
+@compiled
+def admit(job: Any, lane: int) -> None:
+    """Give a lane to the first run in the queue."""
+    ticket = as_ticket(job.queue)
+    integers(job.tickets)[lane] = job.queue
+    job.queue, job.waiting = job.queue + TICKET_BYTES, job.waiting - 1
+    job.lane, job.parameters = lane, ticket.parameters
+    execute(job, job.admit)
+    run = as_run(ticket.run)
+    integers(job.keys)[lane] = ticket.order_seed << 32 | max(run.epoch, 0)
+    for lanes, address in (
+        (job.training_lanes, ticket.training),
+        (job.validation_lanes, ticket.validation),
+    ):
+        part, entries = as_part(address), integers(lanes + 8 * lane)
+        entries[0], entries[job.lanes], entries[2 * job.lanes] = part.x, part.y, part.rows
+    rows = as_part(ticket.training).rows
+    put(job, records.WEIGHT_DECAY, lane, run.weight_decay)
+    put(job, records.MOMENTUM, lane, run.momentum)
+    put(job, records.SHARE, lane, 1 / job.batch_rows)
+    put(job, records.LAST_SHARE, lane, 1 / (rows - (job.batches - 1) * job.batch_rows))
+
+
+@compiled
+def retire(job: Any, lane: int) -> None:
+    if integers(job.tickets)[lane]:
+        job.lane, job.parameters = lane, as_ticket(integers(job.tickets)[lane]).parameters
+        execute(job, job.retire)
+        integers(job.tickets)[lane] = 0
+
+
+@compiled
+def survey(job: Any) -> tuple[int, bool, bool]:
+    """Return the first lane in use, and whether all in use share its fold and its row orders."""
+    tickets, keys, leader = integers(job.tickets), integers(job.keys), 0
+    while not tickets[leader]:
+        leader += 1
+    same_fold = same_order = True
+    for lane in range(job.lanes):
+        if tickets[lane]:
+            same_fold &= as_ticket(tickets[lane]).training == as_ticket(tickets[leader]).training
+            same_order &= keys[lane] == keys[leader] or not job.shuffled
+        else:  # a shared order is drawn from the first lane's key
+            keys[lane] = keys[leader]
+    return leader, same_fold, same_order
+
+
+@compiled
+def descend(job: Any, address: int, together: bool) -> None:
+    """Train for one epoch, on the part at `address` if the lanes go together."""
+    for lane in range(job.lanes):
+        integers(job.keys)[lane] += 1
+        if integers(job.tickets)[lane]:
+            run = as_run(as_ticket(integers(job.tickets)[lane]).run)
+            put(job, records.ALPHA, lane, run.alpha)
+            run.alpha *= run.decay
+    part = as_part(address)
+    job.x, job.y, job.entries, job.part_lanes = part.x, part.y, part.entries, job.training_lanes
+    job.rows = rows = part.rows if together else job.training_rows
+    order, job.orders = job.in_order, 1
     if job.shuffled:
-        shuffle(job, epoch)
-    order = job.shuffled if job.shuffled else job.in_order
-    job.x, job.y = job.training_x, job.training_y
-    job.step = (epoch - 1) * job.batches
-    first = 0
-    while first < job.training_rows and not job.cancelled:
-        rows = min(job.batch_rows, job.training_rows - first)
-        job.row_share = 1 / rows
-        job.step += 1
-        sweep(job, job.accumulate, order + 8 * first, rows)
+        execute(job, job.shuffle if together else job.shuffle_apart)
+        order, job.orders = job.shuffled, 1 if together else job.lanes
+    program, job.batch = job.accumulate if together else job.accumulate_apart, 0
+    while rows > 0 and not job.cancelled:
+        job.batch += 1
+        job.share = records.SHARE if job.batch < job.batches else records.LAST_SHARE
+        sweep(job, program, order, min(rows, job.batch_rows))
         execute(job, job.update)
-        first += rows
+        order += 4 * job.orders * job.batch_rows
+        rows -= job.batch_rows
 
 
 @compiled
-def shuffle(job: Any, epoch: int) -> None:
-    """Draw the epoch's row order, by Fisher and Yates, from the seed and the epoch alone."""
-    order, half = integers(job.shuffled), np.uint64(32)
-    stream = scramble(np.uint64(job.shuffle_seed) << half | np.uint64(epoch))
-    for row in range(job.training_rows):
-        place = (scramble(stream + np.uint64(row)) >> half) * np.uint64(row + 1) >> half
-        order[row] = order[place]
-        order[place] = row
+def measure(job: Any, address: int, together: bool, most_rows: int) -> None:
+    part = as_part(address)
+    job.x, job.y, job.entries, job.orders = part.x, part.y, part.entries, 1
+    program = job.measure if together else job.measure_apart
+    sweep(job, program, job.in_order, part.rows if together else most_rows)
 
 
 @compiled
-def review(job: Any, epoch: int) -> bool:
-    """Record the epoch's losses, keep the weights worth keeping, and say if any run goes on."""
+def review(job: Any) -> bool:
+    """Record the epoch's losses, keep the weights worth keeping, and say if all runs go on."""
     training, validation = doubles(job.training_totals), doubles(job.validation_totals)
-    training_share, validation_share = 1 / job.training_rows, 1 / max(job.validation_rows, 1)
-    runs, is_last = job.runs, epoch == job.last_epoch
-    running = keeping = False
-    for lane in range(job.run_count):
-        run = as_run(runs + lane * RUN_BYTES)
-        if run.status == RUNNING:
-            loss, val_loss = training[lane] * training_share, validation[lane] * validation_share
+    going, keeping, tickets, last_epoch = True, False, integers(job.tickets), job.last_epoch
+    for lane in range(job.lanes):
+        marked = False
+        if tickets[lane]:
+            ticket = as_ticket(tickets[lane])
+            run = as_run(ticket.run)
+            epoch = run.epoch + 1
+            loss = training[lane] * as_part(ticket.training).share
+            val_loss = validation[lane] * as_part(ticket.validation).share
             curve = doubles(run.curve + 16 * epoch)
             curve[0], curve[1] = loss, val_loss
-            judge(run, epoch, loss, val_loss, is_last)
-            running |= run.status == RUNNING
-            keeping |= run.best_epoch == epoch
+            judge(run, epoch, loss, val_loss, epoch == last_epoch)
+            going &= run.status == RUNNING and epoch < last_epoch
+            marked = run.best_epoch == epoch
+        put(job, records.MARK, lane, 1.0 if marked else 0.0)
+        keeping |= marked
         training[lane] = validation[lane] = 0
     if keeping:
-        for lane in range(job.run_count):
-            put(job, job.marks, lane, as_run(runs + lane * RUN_BYTES).best_epoch == epoch)
         execute(job, job.keep)
-    return running
+    return going
 
 
 @compiled
@@ -182,12 +256,12 @@ def judge(run: Any, epoch: int, loss: float, val_loss: float, is_last: bool) -> 
 
 
 @compiled
-def put(job: Any, vector: int, lane: int, value: float) -> None:
-    """Set one lane of a vector of the job's dtype."""
+def put(job: Any, rate: int, lane: int, value: float) -> None:
+    """Set one of a lane's rates, which are of the job's dtype."""
     if job.itemsize == 4:
-        floats(vector)[lane] = value
+        floats(job.rates)[rate * job.lanes + lane] = value
     else:
-        doubles(vector)[lane] = value
+        doubles(job.rates)[rate * job.lanes + lane] = value
 
 
 def source(name: str) -> str:

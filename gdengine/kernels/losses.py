@@ -66,13 +66,17 @@ def differentiate(
     columns: Value,
     sums: View,
     targets: View,
+    rates: View,
     row_share: Value,
     *,
     output: str,
     loss: str,
 ) -> None:
-    """Replace the sums with the gradient of the batch's loss with respect to them."""
-    share = _output_share(code, outputs, output, loss) * code.vector(row_share)
+    """Replace the sums with the gradient of the batch's loss with respect to them.
+
+    `row_share` says which of the `rates` is 1 / rows in the batch.
+    """
+    share = _output_share(code, outputs, output, loss) * rates[0, row_share]
     for column in code.range(columns):
         z, y = sums.corner(0, column), targets.corner(0, column)
         LOSSES[loss].gradient(code, outputs, z, y, y[outputs, 0] * share, output)

@@ -96,7 +96,7 @@ def _toolchain() -> str:
     numba = find_spec("numba")
     assert numba and numba.origin, "Numba is a dependency"
     files = [
-        *sorted(Path(__file__).parent.glob("*.py")),
+        *sorted(Path(__file__).parent.rglob("*.py")),
         Path(numba.origin).with_name("_version.py"),
     ]
     contents = b"".join(file.read_bytes() for file in files)

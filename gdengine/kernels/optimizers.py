@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from gdengine.kernels.elementary import expm1
+from gdengine.kernels.records import ALPHA, MARK, MOMENTUM, WEIGHT_DECAY
 from gdengine.kernels.vector import Code, Value, View, fma, sqrt, where
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
@@ -12,9 +13,8 @@ BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 Rule = Callable[..., tuple[Value, ...]]
 
 
-def sgd(rates: View, step: Value | None = None) -> Rule:
-    """`rates` is a row of each run's alpha, weight decay and momentum."""
-    alpha, weight_decay = rates[0, 0], rates[0, 1]
+def sgd(alpha: Value, rates: View, step: Value | None = None) -> Rule:
+    weight_decay = rates[0, WEIGHT_DECAY]
 
     def rule(weight: Value, gradient: Value) -> tuple[Value, ...]:
         return (fma(-alpha, fma(weight_decay, weight, gradient), weight),)
@@ -22,8 +22,8 @@ def sgd(rates: View, step: Value | None = None) -> Rule:
     return rule
 
 
-def momentum(rates: View, step: Value) -> Rule:
-    alpha, weight_decay, kept = rates[0, 0], rates[0, 1], rates[0, 2]
+def momentum(alpha: Value, rates: View, step: Value) -> Rule:
+    weight_decay, kept = rates[0, WEIGHT_DECAY], rates[0, MOMENTUM]
 
     def rule(weight: Value, gradient: Value, velocity: Value) -> tuple[Value, ...]:
         velocity = fma(kept, velocity, fma(weight_decay, weight, gradient))
@@ -32,8 +32,8 @@ def momentum(rates: View, step: Value) -> Rule:
     return rule
 
 
-def adam(rates: View, step: Value) -> Rule:
-    alpha, weight_decay = rates[0, 0], rates[0, 1]
+def adam(alpha: Value, rates: View, step: Value) -> Rule:
+    weight_decay = rates[0, WEIGHT_DECAY]
     # Both corrections for the moments' start at zero, 1 - beta^step, leave the loop over weights.
     root = sqrt(-expm1(step * math.log(BETA2)))
     rate, epsilon = alpha * root / -expm1(step * math.log(BETA1)), EPSILON * root
@@ -47,7 +47,7 @@ def adam(rates: View, step: Value) -> Rule:
     return rule
 
 
-OPTIMIZERS: dict[str, Callable[[View, Value], Rule]] = {
+OPTIMIZERS: dict[str, Callable[[Value, View, Value], Rule]] = {
     "sgd": sgd,
     "momentum": momentum,
     "adam": adam,
@@ -58,14 +58,21 @@ def update(
     code: Code,
     count: Value,
     rates: View,
-    step: Value,
+    boost: View,
+    keys: Value,
+    batches: Value,
+    batch: Value,
     gradients: View,
     weights: View,
     *moments: View,
     optimizer: str,
 ) -> None:
-    """Take a step on rows of `count` vectors, and clear the gradients for the next."""
-    rule = OPTIMIZERS[optimizer](rates, code.vector(step))
+    """Take a step of `boost` times alpha on rows of `count` vectors, and clear the gradients."""
+    runs = code.lanes if code.format.runs_in_lanes else 1
+    epochs = code.integers(keys, runs) & 0xFFFFFFFF
+    step = ((epochs - 1) * batches.spread(runs) + batch.spread(runs)).cast("sitofp", code.element)
+    step = step if runs > 1 else step.first().spread(code.lanes)
+    rule = OPTIMIZERS[optimizer](rates[0, ALPHA] * boost[0, 0], rates, step)
     for index in code.range(count):
         after = rule(weights[0, index], gradients[0, index], *(row[0, index] for row in moments))
         for row, value in zip((weights, *moments), after, strict=True):
@@ -73,8 +80,8 @@ def update(
         gradients[0, index] = code.zero
 
 
-def keep(code: Code, count: Value, marks: View, weights: View, kept: View) -> None:
+def keep(code: Code, count: Value, rates: View, weights: View, kept: View) -> None:
     """Copy aside the weights of the runs whose mark is positive."""
-    marked = marks[0, 0] > 0
+    marked = rates[0, MARK] > 0
     for index in code.range(count):
         kept[0, index] = where(marked, weights[0, index], kept[0, index])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 
 from gdengine.kernels.activations import ACTIVATIONS
 from gdengine.kernels.optimizers import sgd
+from gdengine.kernels.records import ALPHA, WEIGHT_DECAY
 from gdengine.kernels.vector import Code, Value, Variable, View, fma
 
 Entry = tuple[Value, Value, Value]  # row, column, value
@@ -60,7 +61,7 @@ def descend(
     code: Code, m: Value, n: Value, k: Value, left: View, right: View, weights: View, rates: View
 ) -> None:
     """Take a step of plain descent with left @ right as the gradient, which is never stored."""
-    rule = sgd(rates)
+    rule = sgd(rates[0, ALPHA], rates)
     for i, j, gradient in _product(code, m, n, k, left, right, weights):
         (weights[i, j],) = rule(weights[i, j], gradient)
 
@@ -69,7 +70,7 @@ def descend_online(
     code: Code, m: Value, n: Value, left: View, right: View, weights: View, rates: View
 ) -> None:
     """`descend` where k is 1. Taking alpha out of the inner loop leaves it bound by its stores."""
-    alpha, weight_decay = rates[0, 0], rates[0, 1]
+    alpha, weight_decay = rates[0, ALPHA], rates[0, WEIGHT_DECAY]
     shrink = -alpha * weight_decay
     for i in code.range(m):
         scaled = -alpha * left[i, 0]

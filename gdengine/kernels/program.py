@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gdengine.kernels import machine_code
 from gdengine.kernels.records import CALL_WORDS, JOB
-from gdengine.kernels.vector import DOUBLE, INT64, POINTER, Code, Format, Value, View
+from gdengine.kernels.vector import INT64, POINTER, Code, Format, Value, View
 
 UNKNOWN = -1
 
@@ -57,15 +57,16 @@ class Matrix(NamedTuple):
 
 
 Argument = int | Field | Matrix
+Routine = Callable[..., None]
 
 
 class Call(NamedTuple):
-    routine: Callable[..., None]
+    routine: Routine
     arguments: tuple[Argument, ...]
     options: tuple[tuple[str, Hashable], ...]
 
 
-def call(routine: Callable[..., None], *arguments: Argument, **options: Hashable) -> Call:
+def call(routine: Routine, *arguments: Argument, **options: Hashable) -> Call:
     return Call(routine, arguments, tuple(options.items()))
 
 
@@ -118,11 +119,10 @@ def source(kind: Call, format: Format) -> str:
 
 def _read(code: Code, kind: Argument, words: Iterator[Value], job: Value) -> Any:
     if isinstance(kind, Field):
-        dtype, distance = JOB.fields[kind.name][:2]  # type: ignore[index]
-        address = code.offset(job, distance)
+        address = code.offset(job, JOB.fields[kind.name][1])  # type: ignore[index]
         if kind.by_address:
             return address
-        return code.load(address, DOUBLE if dtype.kind == "f" else INT64)
+        return code.load(address, INT64)
     if isinstance(kind, Matrix):
         workspace = code.pointer(_read(code, Field("workspace"), words, job))
         start, down, across = (

@@ -67,7 +67,9 @@ class Value:
     __truediv__ = _arithmetic("sdiv", "fdiv")
     __rtruediv__ = _arithmetic("sdiv", "fdiv", reflected=True)
     __lshift__ = _arithmetic("shl", "")
-    __rshift__ = _arithmetic("ashr", "")
+    __rshift__ = _arithmetic("lshr", "")
+    __and__ = _arithmetic("and_", "")
+    __xor__ = _arithmetic("xor", "")
     __lt__ = _comparison("<")
     __le__ = _comparison("<=")
     __gt__ = _comparison(">")
@@ -230,6 +232,15 @@ class Code:
 
     def store(self, address: Value, value: Value) -> None:
         self.builder.store(value.raw, address.raw, align=1)
+
+    def integers(self, address: Value, count: int) -> Value:
+        """Load a vector of int64 from the address that an integer stands for."""
+        return self.load(self.pointer(address), ir.VectorType(INT64, count))
+
+    def lane_numbers(self, element: ir.Type, count: int | None = None) -> Value:
+        """Return the vector 0, 1, 2..."""
+        numbers = list(range(count or self.lanes))
+        return Value(self.builder, ir.Constant(ir.VectorType(element, len(numbers)), numbers))
 
     def vector(self, number: Value) -> Value:
         """Return a float64 scalar as a vector of the routine's dtype."""

@@ -1,20 +1,48 @@
 """The memory that a kernel works in, and the calls into it."""
 
+import functools
+import math
+import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gdengine.architecture import Widths, layer_views
-from gdengine.kernels import machine_code
-from gdengine.kernels.layouts import CACHE_LINE, KernelLayout, TrainingLayout, prediction
+from gdengine import packing
+from gdengine.architecture import Widths
+from gdengine.config import PARAMETERS, Config
+from gdengine.kernels import machine_code, target
+from gdengine.kernels.layouts.base import CACHE_LINE, KernelLayout
+from gdengine.kernels.layouts.one_run import RowsInLanes, UnitsInLanes
+from gdengine.kernels.layouts.prediction import PredictionLayout
+from gdengine.kernels.layouts.runs_in_lanes import RunsInLanes
+from gdengine.kernels.layouts.training import Feed, TrainingLayout
 from gdengine.kernels.records import JOB
+from gdengine.kernels.vector import Format
 
 Array = NDArray[Any]
 
 # Python handles signals only between calls, so one expected to take longer gets its own thread.
 BLOCKING_SECONDS = 0.1
+# What no layout reads.
+_ANY_RUN = {name: getattr(Config(), name) for name, each in PARAMETERS.items() if each.per_run}
+
+
+def training_layout(
+    config: Config, widths: Widths, batch: int, feed: Feed, registers: int
+) -> TrainingLayout:
+    """Return the layout with that many registers of runs, or with 0 the one for a single run."""
+    kind: Any = UnitsInLanes if batch <= packing.FEW_ROWS else RowsInLanes
+    format = Format(target.host(), config.dtype, registers or 1, runs_in_lanes=registers > 0)
+    config = replace(config, **_ANY_RUN)
+    return _layout(RunsInLanes if registers else kind, format, widths, config, batch, feed)
+
+
+@functools.lru_cache(maxsize=256)
+def _layout(kind: Any, *arguments: Any) -> Any:
+    return kind(*arguments)
 
 
 class Workspace:
@@ -29,7 +57,7 @@ class Workspace:
         self.memory = padded[start : start + layout.size]
         self._job = np.zeros((), JOB)
         self._address = self._job.ctypes.data
-        self.set(**layout.assembled, workspace=self.memory, itemsize=padded.itemsize)
+        self.set(**layout.assembled, workspace=self.memory, itemsize=padded.itemsize, orders=1)
         self.set(chunk_rows=layout.chunk_rows, row_shift=layout.rows_per_vector.bit_length() - 1)
         self._fill_ones()
 
@@ -40,14 +68,18 @@ class Workspace:
                 self._held[name], value = value, value.ctypes.data
             self._job[name] = value
 
-    def run(self, seconds: float) -> None:
-        """Call the kernel, which is expected to take about that long."""
+    def run(self, seconds: float, cutoff: float = math.inf) -> None:
+        """Call the kernel, which is expected to take about that long.
+
+        Raise TimeoutError if it is still going at `cutoff`, a `time.monotonic()`.
+        """
         if seconds < BLOCKING_SECONDS:
             self._kernel(self._address)
             return
         with ThreadPoolExecutor(1) as thread:
             try:
-                thread.submit(self._kernel, self._address).result()
+                left = None if cutoff == math.inf else cutoff - time.monotonic()
+                thread.submit(self._kernel, self._address).result(left)
             except BaseException:
                 self.set(cancelled=1)
                 raise
@@ -56,63 +88,54 @@ class Workspace:
         for part in self._layout.ones:
             self.memory[part] = 1
 
+    def _row_numbers(self, count: int) -> Array:
+        """Return 0, 1, 2... with a vector's room after `count` of them."""
+        return np.arange(count + self._layout.lanes, dtype=np.uint32)
+
 
 class PredictionWorkspace(Workspace):
     def __init__(self, widths: Widths, activation: str, output: str, dtype: str) -> None:
-        super().__init__(prediction(widths, activation, output, dtype), "predict")
+        format, config = Format(target.host(), dtype), Config(activation=activation, output=output)
+        super().__init__(_layout(PredictionLayout, format, widths, config), "predict")
 
     def predict(self, networks: Array, x: Array, seconds: float) -> Array:
         """Return (networks, rows, outputs) from (networks, weights) and (rows, inputs)."""
         shape = (len(networks), len(x), self._layout.widths[-1])
         predictions = np.empty(shape, x.dtype)
-        self.set(networks=networks, run_count=len(networks), x=x, training_rows=len(x))
+        self.set(networks=networks, waiting=len(networks), x=x, training_rows=len(x))
         self.set(predictions=predictions, prediction_bytes=predictions[0].nbytes)
-        self.set(in_order=np.arange(max(len(networks), len(x))))
+        self.set(in_order=self._row_numbers(max(len(networks), len(x))))
         self.run(seconds)
         return predictions
 
 
-class Trainer(Workspace):
-    """Trains one pack after another. The caller sets the job's data and epochs."""
+class TrainingWorkspace(Workspace):
+    """Trains queues of runs on `parts`: the training and validation PART of each fold."""
 
-    def __init__(self, layout: TrainingLayout) -> None:
+    def __init__(self, layout: TrainingLayout, parts: Array) -> None:
         super().__init__(layout, "train")
+        self._layout: TrainingLayout
         self.lanes = lanes = layout.runs
-        self._widths = layout.widths
-        self._rates = self.memory[layout.rates.start :][: 3 * lanes].reshape(3, lanes)
-        marks = self.memory[layout.marks.start :]
-        self.set(alphas=self._rates, marks=marks)
-        self._totals = np.zeros((2, lanes))
-        self.set(training_totals=self._totals[0], validation_totals=self._totals[1])
+        rows, validation_rows = parts["rows"].max(axis=0).tolist()
+        # Idle lanes read the first fold.
+        sources = parts[0].view(np.int64).reshape(2, -1, 1)[:, :3].repeat(lanes, axis=2)
+        self.set(training_lanes=sources[0], validation_lanes=sources[1], lanes=lanes)
+        for name in ("tickets", "keys", "training_totals", "validation_totals"):
+            self.set(**{name: np.zeros(lanes, np.int64)})
+        self.set(rates=self.memory[layout.rates.start :])
+        self.set(training_rows=rows, validation_rows=validation_rows)
+        self.set(batch_rows=layout.batch, batches=-(-rows // layout.batch))
+        self.set(in_order=self._row_numbers(max(rows, validation_rows)))
+        if layout.config.shuffle:
+            self.set(shuffled=self._row_numbers(rows * (lanes if layout.feed is Feed.APART else 1)))
 
-        slots = self.memory[layout.slots_start :].reshape(-1, layout.slot_size)[: layout.slots]
-        self._layers = []  # as `layer_views` gives them for (runs, slots, weights)
-        for weights, fan_in, fan_out in zip(
-            layout.weights, self._widths, self._widths[1:], strict=False
-        ):
-            start = weights.start - layout.slots_start
-            block = slots[:, start : start + (fan_in + 1) * weights.down]
-            block = block.reshape(len(slots), fan_in + 1, -1, lanes)[:, :, :fan_out]
-            block = block.transpose(3, 0, 2, 1)
-            self._layers.append((block[..., 1:], block[..., 0]))
-
-    def train(self, runs: Array, parameters: Array, seconds: float) -> None:
-        """Advance a pack, changing its records and (runs, slots, weights) parameters in place."""
-        count = len(runs)
-        self.memory.fill(0)  # nothing that an earlier pack left, such as NaN, may reach this one
-        self._totals.fill(0)
+    def train(
+        self, queue: Array, last_epoch: int, fewest: int, seconds: float, cutoff: float
+    ) -> None:
+        """Advance the TICKETs' runs to `last_epoch`, but leave the last ones if under `fewest`."""
+        # A run that trains alone fills whole vectors, where one before it may have left NaN.
+        self.memory.fill(0)
         self._fill_ones()
-        pairs = [
-            (inside[:count], outside)
-            for ours, theirs in zip(
-                self._layers, layer_views(parameters, self._widths), strict=True
-            )
-            for inside, outside in zip(ours, theirs, strict=True)
-        ]
-        for inside, outside in pairs:
-            inside[...] = outside
-        self._rates[1, :count], self._rates[2, :count] = runs["weight_decay"], runs["momentum"]
-        self.set(runs=runs, run_count=count)
-        self.run(seconds)
-        for inside, outside in pairs:
-            outside[...] = inside
+        self.memory[self._layout.boosts.start :][:2] = 1, self._layout.config.scale_rate
+        self.set(queue=queue, waiting=len(queue), last_epoch=last_epoch, fewest=fewest)
+        self.run(seconds, cutoff)

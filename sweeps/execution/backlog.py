@@ -13,6 +13,7 @@ _SHORTEST_TASK_SECONDS = 0.02
 _LONGEST_TASK_SECONDS = 0.5
 _TASKS_PER_CORE = 4
 _MOST_TRIALS = 512
+_DRIVER_CORES = 32  # past this, tasks grow with the cluster, so that no more reach the driver
 
 
 class Backlog:
@@ -31,8 +32,8 @@ class Backlog:
         heapq.heapify(self._by_cost)
         self._seconds = sum(pack.seconds for pack in self._waiting.values())
 
-    def __bool__(self) -> bool:
-        return bool(self._waiting)
+    def __len__(self) -> int:
+        return len(self._waiting)
 
     def put_back(self, pack: Pack) -> None:
         """Let a pack that paused or failed go before those that haven't begun."""
@@ -49,14 +50,15 @@ class Backlog:
             share / 2, _SHORTEST_TASK_SECONDS
         ):
             return [self._remove(ticket)]
-        budget = min(max(share / _TASKS_PER_CORE, _SHORTEST_TASK_SECONDS), _LONGEST_TASK_SECONDS)
-        budget = min(budget, share)
+        scale = max(1, cores / _DRIVER_CORES)
+        budget = max(share / _TASKS_PER_CORE, _SHORTEST_TASK_SECONDS * scale)
+        budget = min(budget, _LONGEST_TASK_SECONDS * scale, share)
         task = [self._remove(self._first())]
         seconds, trials = task[0].seconds, len(task[0].trials)
         while self._waiting and not task[0].suspect:
             pack = self._waiting[ticket := self._first()]
             seconds, trials = seconds + pack.seconds, trials + len(pack.trials)
-            if pack.suspect or seconds > budget or trials > _MOST_TRIALS:
+            if pack.suspect or seconds > budget or trials > _MOST_TRIALS * scale:
                 break
             task.append(self._remove(ticket))
         return task

@@ -10,8 +10,9 @@ import numpy as np
 
 from gdengine import packing
 from gdengine.architecture import weight_count
-from gdengine.config import pack_key
+from gdengine.config import Config, pack_key
 from sweeps.planning.trials import Trial
+from sweeps.table.preparation import Preparation
 
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset, Shape
@@ -29,14 +30,18 @@ class SplitKey(NamedTuple):
     fold: int | None
     output: str
     dtype: str
+    preparation: Preparation
+
+    @classmethod
+    def of(cls, trial: Trial) -> SplitKey:
+        return cls(trial.fold, trial.config.output, trial.config.dtype, trial.preparation)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Family:
     """What trials that can share a pack have in common."""
 
-    split: SplitKey
-    split_bytes: int
+    split_bytes: int  # of one split
     pack_size: int  # trainings that fill a pack
     pack_bytes: int
     epoch_seconds: float  # of a full pack
@@ -49,24 +54,28 @@ class Family:
         return max(max(epochs) - start, 1) * self.epoch_seconds + results
 
 
-def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, list[Trial]]]:
-    """Group trials by family. Groups and their members keep the order given."""
+def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, list[list[Trial]]]]:
+    """Group trials by family, and within it by split. All keep the order given."""
     groups: defaultdict[Hashable, list[Trial]] = defaultdict(list)
     for trial in trials:
-        groups[trial.fold, pack_key(trial.config)].append(trial)
-    shape = functools.cache(dataset.shape)  # each call goes through the rows
-    return [
-        (_family(group[0], shape(group[0].fold, group[0].config.output)), group)
-        for group in groups.values()
-    ]
+        groups[trial.fold, trial.preparation, pack_key(trial.config)].append(trial)
+    shape_of = functools.cache(dataset.shape)  # each call goes through the rows
+    found: dict[Hashable, tuple[Family, list[list[Trial]]]] = {}
+    for key, group in groups.items():
+        _, config, fold, _ = group[0]
+        shape = shape_of(fold, config.output)
+        family = _family(config, shape)
+        small = 8 * dataset.folds * family.split_bytes <= HELD_SPLIT_BYTES  # to hold all folds
+        if small and (folds := packing.fold_key(config, *shape)):
+            key = folds, pack_key(config)
+        found.setdefault(key, (family, []))[1].append(group)
+    return list(found.values())
 
 
-def _family(trial: Trial, shape: Shape) -> Family:
-    config = trial.config
+def _family(config: Config, shape: Shape) -> Family:
     rows, validation_rows, inputs, outputs = shape
     weights = weight_count((inputs, *config.hidden, outputs))
     return Family(
-        split=SplitKey(trial.fold, config.output, config.dtype),
         split_bytes=(rows + validation_rows) * (inputs + outputs) * np.dtype(config.dtype).itemsize,
         pack_size=packing.pack_size(config, inputs, outputs),
         pack_bytes=packing.pack_bytes(config, inputs, outputs),

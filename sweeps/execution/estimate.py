@@ -34,7 +34,7 @@ def estimate(dataset: Dataset, trials: Sequence[Trial], workers: int | None) -> 
         epochs = [trial.config.epochs for trial in pack.trials]
         curves = sum(epochs) * _EPOCH_BYTES + max(epochs) * _CSV_EPOCH_BYTES
         needs.append(pack.family.pack_bytes + curves)
-    splits = {pack.family.split: pack.family.split_bytes for pack in packs}.values()
+    splits = {split: pack.family.split_bytes for pack in packs for split in pack.splits}.values()
     # A split is in the driver and in Ray's store at once, for a moment.
     data = min(sum(splits), max(HELD_SPLIT_BYTES, 2 * cores * max(splits))) + max(splits)
     return Estimate(

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 ATTEMPTS = 3
 
 _UPDATE_SECONDS = 0.25
+_GRACE_SECONDS = 1  # for an epoch to end in after the deadline, so that its state is saved
 # A slice is a tenth of the time spent so far, within these bounds. Progress then shows early,
 # cores finish together, and a kill loses little.
 _SHORTEST_SLICE_SECONDS = 2
@@ -115,7 +116,7 @@ class _Session:
 
     def split(self, key: SplitKey) -> Any:
         if key not in self.splits:
-            self.splits[key] = self.pool.share(self._dataset.split(*key))
+            self.splits[key] = self.pool.share(self._dataset.split(*key[:3]))
         return self.splits[key]
 
     def close(self, *, cleanly: bool) -> None:
@@ -142,12 +143,12 @@ class _Batch:
         self._keep_state = keep_state
         self._deadline = deadline
         self._started = time.monotonic()
-        sizes = {pack.family.split: pack.family.split_bytes for pack in packs}
+        sizes = {split: pack.family.split_bytes for pack in packs for split in pack.splits}
         self._holds_splits = sum(sizes.values()) <= HELD_SPLIT_BYTES
         if not self._holds_splits:
             rank = {split: position for position, split in enumerate(sizes)}
-            packs.sort(key=lambda pack: rank[pack.family.split])
-        self._users = Counter(pack.family.split for pack in packs)
+            packs.sort(key=lambda pack: rank[pack.splits[0]])
+        self._users = Counter(split for pack in packs for split in pack.splits)
         self._backlog = Backlog(packs)
         self._seconds = self._seconds_left = sum(pack.seconds for pack in packs)
         self.running: dict[int, list[Pack]] = {}
@@ -161,21 +162,28 @@ class _Batch:
 
     def _submit(self, packs: list[Pack]) -> int:
         session = self._session
-        splits = list(dict.fromkeys(pack.family.split for pack in packs))
+        splits = list(dict.fromkeys(split for pack in packs for split in pack.splits))
+        places = {split: place for place, split in enumerate(splits)}
         orders = [
             Order(
                 keys=[trial.key for trial in pack.trials],
                 configs=[config_values(trial.config) for trial in pack.trials],
                 saved=session.states.find(pack.trials),
-                split=splits.index(pack.family.split),
+                splits=[places[SplitKey.of(trial)] for trial in pack.trials]
+                if len(pack.splits) > 1
+                else [places[pack.splits[0]]] * len(pack.trials),
+                family=id(pack.family),
                 start_ms=pack.start_ms,
             )
             for pack in packs
         ]
         now = time.monotonic()
         seconds = max((now - self._started) / 10, _SHORTEST_SLICE_SECONDS)
+        if len(packs) > 1:
+            seconds = max(seconds, 2 * sum(pack.seconds for pack in packs))
         seconds = min(seconds, _LONGEST_SLICE_SECONDS, self._deadline - now)
-        task = Task(orders, seconds, self._curve_points, self._keep_state)
+        timeout = self._deadline - now + _GRACE_SECONDS
+        task = Task(orders, seconds, timeout, self._curve_points, self._keep_state)
         # A pack's last attempt reserves a whole node's memory, in case others crowded it out.
         last_attempt = packs[0].failures == ATTEMPTS - 1
         return session.pool.submit(
@@ -232,7 +240,7 @@ class _Batch:
 
     def _retire(self, pack: Pack) -> None:
         self._seconds_left -= pack.seconds
-        split = pack.family.split
-        self._users[split] -= 1
-        if not self._users[split] and not self._holds_splits:
-            del self._session.splits[split]
+        for split in pack.splits:
+            self._users[split] -= 1
+            if not self._users[split] and not self._holds_splits:
+                del self._session.splits[split]

@@ -6,11 +6,11 @@ together. How trials are packed decides speed alone, never a result.
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import batched, chain
 from typing import TYPE_CHECKING
 
 from gdengine.config import all_but_epochs
-from sweeps.execution.costs import Family, families
+from sweeps.execution.costs import Family, SplitKey, families
 from sweeps.planning.trials import Trial
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ class Pack:
     family: Family
     trials: list[Trial]  # those still to finish
     seconds: float  # estimated, for what is left
+    splits: tuple[SplitKey, ...] = ()
     start_ms: int | None = None  # of its first slice
     failures: int = 0  # in a row
     suspect: bool = False  # it was in a task that failed, so it now gets a task of its own
@@ -29,7 +30,7 @@ class Pack:
 
 def training_of(trial: Trial) -> Hashable:
     """Return what the snapshots of one training have in common. Its `repr` is stable."""
-    return trial.fold, all_but_epochs(trial.config)
+    return trial.fold, trial.preparation, all_but_epochs(trial.config)
 
 
 def make_packs(dataset: Dataset, trials: Sequence[Trial], cores: int) -> list[Pack]:
@@ -45,12 +46,16 @@ def make_packs(dataset: Dataset, trials: Sequence[Trial], cores: int) -> list[Pa
     return [by_first[trial.key] for trial in trials if trial.key in by_first]
 
 
-def _fill(family: Family, trials: list[Trial]) -> list[Pack]:
-    size = family.pack_size
-    if len({trial.config.epochs for trial in trials}) == 1:  # no snapshots: a quick way
-        return [_pack(family, [trials[i : i + size]]) for i in range(0, len(trials), size)]
-    trainings = _trainings(trials)
-    return [_pack(family, trainings[i : i + size]) for i in range(0, len(trainings), size)]
+def _fill(family: Family, splits: list[list[Trial]]) -> list[Pack]:
+    """Fill packs from each split, as runs on the same rows are quickest, and then from the rest."""
+    size, full, rest = family.pack_size, [], []
+    for trials in splits:
+        snapshots = len({trial.config.epochs for trial in trials}) > 1
+        trainings = _trainings(trials) if snapshots else [[trial] for trial in trials]
+        end = len(trainings) // size * size
+        full += trainings[:end]
+        rest += trainings[end:]
+    return [_pack(family, part) for part in batched(full + rest, size, strict=False)]
 
 
 def _divide(pack: Pack, pieces: int) -> list[Pack]:
@@ -59,9 +64,10 @@ def _divide(pack: Pack, pieces: int) -> list[Pack]:
     return [_pack(pack.family, trainings[first::pieces]) for first in range(pieces)]
 
 
-def _pack(family: Family, groups: list[list[Trial]]) -> Pack:
+def _pack(family: Family, groups: Sequence[list[Trial]]) -> Pack:
     trials = list(chain.from_iterable(groups))
-    return Pack(family, trials, family.seconds(trials))
+    firsts = {(group[0].fold, group[0].preparation): group[0] for group in groups}
+    return Pack(family, trials, family.seconds(trials), tuple(map(SplitKey.of, firsts.values())))
 
 
 def _trainings(trials: list[Trial]) -> list[list[Trial]]:

@@ -4,6 +4,7 @@ import math
 import pickle
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -42,7 +43,8 @@ class Order(NamedTuple):
     keys: list[str]
     configs: list[tuple[Any, ...]]  # from `config_values`
     saved: list[Saved | None]  # where each continues from
-    split: int  # which of the task's splits
+    splits: list[int]  # which of the task's splits each trains on
+    family: int  # equal for orders whose runs can take over each other's lanes
     start_ms: int | None  # of an earlier slice
 
 
@@ -50,6 +52,7 @@ class Order(NamedTuple):
 class Task:
     orders: list[Order]
     seconds: float  # after which the training pauses
+    timeout: float  # after which it is abandoned, even within an epoch
     curve_points: int | None
     keep_state: bool  # of finished trials too
 
@@ -70,58 +73,80 @@ def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: Split
     Ray passes bytes as they are, while it would treat each small array as a buffer of its own.
     """
     work: Task = pickle.loads(task)
-    end = time.monotonic() + work.seconds
-    replies: list[Reply] = []
-    for order in work.orders:
-        seconds = end - time.monotonic()
-        if replies and seconds <= 0:
-            replies.append(Reply(start_ms=order.start_ms))
-            continue
+    started = time.monotonic()
+    replies = [Reply(start_ms=order.start_ms) for order in work.orders]
+    families = defaultdict(list)
+    for order, reply in zip(work.orders, replies, strict=True):
+        families[order.family].append((order, reply))
+    for index, family in enumerate(families.values()):
+        spent = time.monotonic() - started
+        if index and spent >= work.seconds:
+            break
         try:
-            replies.append(_train(work, order, splits[order.split], initial_weights, seconds))
-        except ImportError:  # the node's installation is at fault, not this pack
+            _train(work, family, splits, initial_weights, spent)
+        except TimeoutError:
+            break
+        except ImportError:  # the node's installation is at fault, not these packs
             raise
         except Exception as error:
-            replies.append(Reply(error=_describe(error)))
+            for _, reply in family:
+                reply.trained, reply.saved, reply.error = [], {}, _describe(error)
     return pickle.dumps(replies, pickle.HIGHEST_PROTOCOL)
 
 
 def _train(
-    task: Task, order: Order, split: Split, weights: Sequence[Layer] | None, seconds: float
-) -> Reply:
-    start_ms = order.start_ms or now_ms()
-    states = {saved: _read_state(saved) for saved in set(order.saved)}
-    results = gdengine.train(
-        [Config(**dict(zip(PARAMETERS, values, strict=True))) for values in order.configs],
-        split.x,
-        split.y,
-        validation=split.validation,
-        initial_weights=weights,
-        resume=[states[saved] for saved in order.saved],
-        keep_state=task.keep_state,
-        time_limit=max(seconds, 0),
+    task: Task,
+    family: list[tuple[Order, Reply]],
+    splits: Sequence[Split],
+    weights: Sequence[Layer] | None,
+    spent: float,
+) -> None:
+    """Train a family's packs in one call of the engine, and fill in their replies."""
+    start_ms = now_ms()
+    keys, configs, saved, folds, replies = zip(
+        *(
+            (*run, reply)
+            for order, reply in family
+            for run in zip(order.keys, order.configs, order.saved, order.splits, strict=True)
+        ),
+        strict=True,
     )
-    reply = Reply(start_ms=start_ms)
+    states = {each: _read_state(each) for each in set(saved)}
+    results = gdengine.train(
+        [Config(**dict(zip(PARAMETERS, values, strict=True))) for values in configs],
+        [split.x for split in splits],
+        [split.y for split in splits],
+        validation=[split.validation for split in splits],
+        folds=folds,
+        initial_weights=weights,
+        resume=[states[each] for each in saved],
+        keep_state=task.keep_state,
+        time_limit=max(task.seconds - spent, 0),
+        timeout=max(task.timeout - spent, 0),
+    )
     written: dict[int, Saved] = {}  # paused snapshots of one training share its state
-    finished = {}
-    for key, result in zip(order.keys, results, strict=True):
+    finished = defaultdict(list)
+    for key, result, fold, reply in zip(keys, results, folds, replies, strict=True):
+        reply.start_ms = reply.start_ms or start_ms
         if (state := result.state) is not None:
             if id(state) not in written:
                 written[id(state)] = Saved(state.epoch, state.to_bytes())
             reply.saved[key] = written[id(state)]
         if result.outcome != "paused":
-            finished[key] = result
-    scores = _scores([r.network for r in finished.values() if r.network is not None], split)
+            finished[fold].append((key, result, reply))
     end_ms = now_ms()
-    for key, result in finished.items():
-        metrics = {"epochs_run": float(result.epochs_run)}
-        curves, files = stored_curves(_losses(result), task.curve_points)
-        if result.network is not None:
-            metrics |= {"best_epoch": float(result.best_epoch), **next(scores)}
-            files |= model_files(result.network, split.encoding)
-        outcome = str(result.outcome)
-        reply.trained.append(Trained(key, outcome, metrics, curves, files, start_ms, end_ms))
-    return reply
+    for fold, runs in finished.items():
+        split = splits[fold]
+        scores = _scores([result.network for _, result, _ in runs if result.network], split)
+        for key, result, reply in runs:
+            metrics = {"epochs_run": float(result.epochs_run)}
+            curves, files = stored_curves(_losses(result), task.curve_points)
+            if result.network is not None:
+                metrics |= {"best_epoch": float(result.best_epoch), **next(scores)}
+                files |= model_files(result.network, split.encoding)
+            reply.trained.append(
+                Trained(key, str(result.outcome), metrics, curves, files, reply.start_ms, end_ms)
+            )
 
 
 def _read_state(saved: Saved | None) -> State | None:

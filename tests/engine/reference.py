@@ -94,6 +94,8 @@ def train(config, layers, x, y, validation):
     curve = [[loss(config, layers, *split) for split in splits]]
     seed = config.seed if config.shuffle_seed is None else config.shuffle_seed
     first, second, step = {}, {}, 0
+    # With a scale for each input, the first layer's weights are `raw * scales`.
+    raw, scales = layers[0][0].copy(), np.ones(x.shape[1])
     for epoch in range(1, config.epochs + 1):
         alpha = config.alpha * config.decay ** (epoch - 1)
         order = row_order(seed, epoch, len(x)) if config.shuffle else range(len(x))
@@ -101,9 +103,14 @@ def train(config, layers, x, y, validation):
             rows = list(order[start : start + batch])
             gradients = gradient(config, layers, *(array[rows] for array in splits[0]))
             step += 1
-            for key in np.ndindex(len(layers), 2 if config.bias else 1):
-                value = layers[key[0]][key[1]]
-                change = gradients[key[0]][key[1]] + config.weight_decay * value
+            parameters = {
+                (index, part): (layers[index][part], gradients[index][part], alpha)
+                for index, part in np.ndindex(len(layers), 2 if config.bias else 1)
+            }
+            parameters[0, 0] = raw, gradients[0][0] * scales, alpha
+            parameters["scales"] = scales, (gradients[0][0] * raw).sum(0), alpha * config.scale_rate
+            for key, (value, change, rate) in parameters.items():
+                change = change + config.weight_decay * value
                 if config.optimizer == "momentum":
                     change = first[key] = config.momentum * first.get(key, 0) + change
                 elif config.optimizer == "adam":
@@ -111,6 +118,7 @@ def train(config, layers, x, y, validation):
                     second[key] = 0.999 * second.get(key, 0) + 0.001 * change**2
                     spread = np.sqrt(second[key] / (1 - 0.999**step))
                     change = first[key] / (1 - 0.9**step) / (spread + 1e-8)
-                value -= alpha * change
+                value -= rate * change
+            layers[0][0] = raw * scales
         curve.append([loss(config, layers, *split) for split in splits])
     return layers, np.array(curve)

@@ -12,7 +12,8 @@ import pytest
 import gdengine
 from gdengine import Config, packing
 from gdengine.cache import cache_folder
-from gdengine.kernels import layouts, machine_code, program, target
+from gdengine.kernels import machine_code, program, target, workspace
+from gdengine.kernels.layouts.training import Feed
 from tests.engine.cases import LAYOUTS, assert_follows_reference, table
 
 HOST = target.host()
@@ -126,8 +127,9 @@ def test_routines_compile_for_processors_that_may_not_be_here(foreign, monkeypat
 
     monkeypatch.setattr(target, "host", lambda: foreign)
     monkeypatch.setattr(machine_code, "load", compile_only)
-    config = Config(hidden=(999,), output="softmax", optimizer="adam")
-    assert layouts.choose(config, (9, 999, 9), batch=32, runs=1).assembled
-    layouts._make.cache_clear()
+    config = Config(hidden=(9,), output="softmax", optimizer="adam", scale_rate=1.0)
+    for feed, registers in [(Feed.STAIRS, 0), (Feed.APART, 1)]:
+        assert workspace.training_layout(config, (9, 9, 9), 32, feed, registers).assembled
+    workspace._layout.cache_clear()
     program._address.cache_clear()
     assert images and all(image.startswith(b"\x7fELF") for image in images)

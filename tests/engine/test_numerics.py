@@ -42,6 +42,7 @@ def problems(draw):
         momentum=0.5,
         weight_decay=draw(st.sampled_from([0.0, 0.1])),
         decay=draw(st.sampled_from([1.0, 0.7])),
+        scale_rate=draw(st.sampled_from([0.0, 0.0, 3.0])),
         bias=draw(st.booleans()),
         class_weight=draw(st.sampled_from([None, "balanced"])) if classes else None,
         dtype="float64",
@@ -66,7 +67,7 @@ def test_random_shapes_give_the_same_bits_alone_and_in_a_pack(problem):
 @given(problems())
 def test_a_step_is_the_gradient_by_central_differences(problem):
     config, x, y, _ = problem
-    plain = {"optimizer": "sgd", "weight_decay": 0.0, "batch_size": "full"}
+    plain = {"optimizer": "sgd", "weight_decay": 0.0, "scale_rate": 0.0, "batch_size": "full"}
     smooth = config.activation.replace("relu", "tanh")  # zero biases put a relu on its kink
     config = replace(config, **plain, activation=smooth, epochs=1)
     before, after = train([replace(config, epochs=0), config], x, y)

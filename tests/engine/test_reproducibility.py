@@ -48,7 +48,6 @@ def test_alone_or_in_any_pack_and_lane(config, optimizer):
 def test_however_rounds_and_cohorts_are_cut(config, monkeypatch):
     configs = mixed_grid(config)
     expected = [bits(result) for result in run(configs)]
-    monkeypatch.setattr(cohort, "ROUND_SECONDS_WITH_STOPPING", 0)
     monkeypatch.setattr(cohort, "CURVE_EPOCHS", 1)
     assert [bits(result) for result in run(configs)] == expected
     monkeypatch.setattr(training, "COHORT_BYTES", 0)

@@ -8,11 +8,14 @@ import pytest
 
 import gdengine
 from gdbase.errors import InputError
-from sweeps.execution import executor, states
+from gdengine import packing
+from sweeps.execution import costs, executor, states
 from sweeps.execution.executor import Executor
 from sweeps.execution.placement import Placement
 from sweeps.model.model import Model
-from tests.execution.support import trials_of
+from sweeps.table.dataset import load
+from sweeps.table.spec import DataSpec
+from tests.execution.support import trials_of, write_table
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +67,7 @@ def test_runs_are_those_of_the_engine_alone(dataset):
     with inline(dataset) as subject:
         runs = {run.key: run for update in subject.run(trials) for run in update.trained}
     assert {run.outcome for run in runs.values()} == {"completed", "diverged"}
-    for key, config, fold in trials:
+    for key, config, fold, _ in trials:
         run, split = runs[key], dataset.split(fold, "linear", "float32")
         [alone] = gdengine.train([config], split.x, split.y, validation=split.validation)
         steps, values = run.curves["val_loss"]
@@ -175,7 +178,8 @@ def test_each_split_is_made_once_and_large_ones_are_let_go(dataset, monkeypatch,
         return split
 
     monkeypatch.setattr(dataset, "split", watched)
-    monkeypatch.setattr(executor, "HELD_SPLIT_BYTES", budget)
+    for module in (costs, executor):
+        monkeypatch.setattr(module, "HELD_SPLIT_BYTES", budget)
     trials = trials_of([0, 1, 2], epochs=[1], seed=range(600))
     assert len(afresh(dataset, trials)) == len(trials)
     assert len(made) == 3
@@ -190,3 +194,19 @@ def test_a_malformed_address_is_refused(dataset, address):
     with subject, pytest.raises(InputError, match="Ray's address") as refusal:
         subject.start()
     assert "secret" not in str(refusal.value)
+
+
+def test_a_familys_packs_share_a_call_of_the_engine(dataset, starts):
+    trials = trials_of([0, 1], epochs=[1], seed=range(500))
+    assert len(afresh(dataset, trials)) == len(trials)
+    assert max(map(len, starts)) > packing.pack_size(trials[0].config, 3, 1)
+
+
+def test_a_deadline_cuts_short_an_epoch_that_would_take_minutes(tmp_path, monkeypatch):
+    monkeypatch.setattr(executor, "_GRACE_SECONDS", 0)
+    write_table(tmp_path / "long.csv", rows=40_000)
+    dataset = load(DataSpec(path="./long.csv", target="y"), tmp_path)
+    trials = trials_of(epochs=[1], hidden=[(2000, 2000)], batch_size=[1], optimizer=["adam"])
+    with inline(dataset) as subject:
+        updates = list(subject.run(trials, deadline=time.monotonic() + 0.5))
+    assert [(update.trained, update.failed) for update in updates] == [([], [])]

@@ -37,8 +37,9 @@ def test_each_trial_is_in_one_pack_with_its_snapshots(dataset, axes, folds, core
     packs = make_packs(dataset, trials, cores)
     assert Counter(trial for pack in packs for trial in pack.trials) == Counter(trials)
     for pack in packs:
-        assert len({(trial.fold, pack_key(trial.config)) for trial in pack.trials}) == 1
-        snapshots = Counter(trial.config.seed for trial in pack.trials)
+        assert len({pack_key(trial.config) for trial in pack.trials}) == 1
+        assert {split.fold for split in pack.splits} == {trial.fold for trial in pack.trials}
+        snapshots = Counter((trial.config.seed, trial.fold) for trial in pack.trials)
         assert set(snapshots.values()) == {len(axes["epochs"])}
         assert len(snapshots) <= pack.family.pack_size
 
@@ -49,6 +50,17 @@ def test_packs_are_full_and_keep_the_order_given(dataset):
     assert all(len(pack.trials) == pack.family.pack_size for pack in packs)
     alphas = [pack.trials[0].config.alpha for pack in packs]
     assert alphas == sorted(alphas)
+
+
+def test_a_thin_grid_shares_a_pack_across_folds_and_row_orders(dataset):
+    (pack,) = make_packs(dataset, trials_of([0, 1, 2], seed=[0, 1]), 1)
+    assert len(pack.splits) == 3
+    assert len(make_packs(dataset, trials_of([0, 1, 2], hidden=[(300, 300)]), 1)) == 3
+
+
+def test_tasks_grow_with_a_large_cluster():
+    sizes = [len(Backlog(packs_costing([0.1] * 80_000)).take(cores)) for cores in (32, 320)]
+    assert sizes[1] >= 9 * sizes[0]
 
 
 @pytest.mark.parametrize("cores", [2, 3, 4])
