@@ -20,26 +20,37 @@ METADATA_KEY = "gdsweep"
 WEIGHTS_PATH = "model/weights.safetensors"
 _CHECKSUM = ',"crc32":'
 
-# It names no environment, so that MLflow has nothing to install. The signature has no inputs,
-# because MLflow would refuse whole numbers for decimals; it is there to declare the parameter.
-MLMODEL = f"""\
+# It names no environment, so that MLflow has nothing to install.
+_MLMODEL = """\
 flavors:
   python_function:
     loader_module: sweeps.model.pyfunc
     data: weights.safetensors
-    python_version: {platform.python_version()}
+    python_version: {python}
 signature:
-  inputs: null
+  inputs: {inputs}
   outputs: null
   params: '[{{"name": "probabilities", "type": "boolean", "default": false, "shape": null}}]'
-""".encode()
+"""
 
 Tensors = Mapping[str, NDArray[Any]]
 
 
 def model_files(network: Network, encoding: Encoding) -> dict[str, bytes]:
     """The files of a run's model, by path under its artifact folder."""
-    return {WEIGHTS_PATH: weights_file(network, encoding), "model/MLmodel": MLMODEL}
+    return {WEIGHTS_PATH: weights_file(network, encoding), "model/MLmodel": _mlmodel(encoding)}
+
+
+def _mlmodel(encoding: Encoding) -> bytes:
+    """The signature has inputs only to keep the server from reading a code as a number.
+
+    With them, MLflow insists on exact column names.
+    """
+    inputs = None
+    if codes := encoding.text_columns:
+        names = [feature.name for feature in encoding.features]
+        inputs = json.dumps([{"name": n, "type": "string" if n in codes else "any"} for n in names])
+    return _MLMODEL.format(python=platform.python_version(), inputs=json.dumps(inputs)).encode()
 
 
 def weights_file(network: Network, encoding: Encoding) -> bytes:

@@ -1,21 +1,25 @@
 """A network together with the preprocessing that it was trained behind."""
 
 import json
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+import gdengine
 from gdbase.errors import DamagedError, InputError
 from gdengine import Network
 from gdengine.config import PARAMETERS
 from sweeps.model import files
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding
-from sweeps.table.features import codes_among
+from sweeps.table.matching import codes_among
 from sweeps.table.reading.cells import Floats, Indices, Table
+from sweeps.table.reading.columns import Column
 from sweeps.table.rows import Rows
 from sweeps.table.scores import score
 
@@ -56,19 +60,20 @@ class Model:
     @classmethod
     def _assemble(cls, source: str, tensors: files.Tensors, metadata: Mapping[str, str]) -> Self:
         try:
-            description = json.loads(metadata[files.METADATA_KEY])
+            text = metadata[files.METADATA_KEY]
+            description = json.loads(text)
             if description["format"] > files.FORMAT_VERSION:
                 raise InputError(
                     f"{source} has format {description['format']}, and this gdsweep reads up to "
                     f"format {files.FORMAT_VERSION}. Upgrade gdsweep."
                 )
             checked = description["format"] != 1 or "crc32" in description
-            if checked and not files.is_intact(metadata[files.METADATA_KEY], tensors):
+            if checked and not files.is_intact(text, tensors):
                 raise DamagedError(
                     f"{source} is damaged: it doesn't match its checksum. Run the sweep again, "
                     "and `sweep export` if you exported it."
                 )
-            encoding = Encoding.from_document(description["encoding"])
+            encoding = _encoding(json.dumps(description["encoding"]))
             activation, output = (
                 PARAMETERS[name].parse(description[name]) for name in ("activation", "output")
             )
@@ -85,10 +90,13 @@ class Model:
 
     def predict(self, table: Table, rows: Indices | None = None) -> Floats:
         """(rows, targets) in the targets' own units, or (rows, classes) of probabilities."""
-        encoding = self.encoding
-        notation = replace(table.notation, missing=(*table.notation.missing, *encoding.missing))
-        values = encoding.values(encoding.read(replace(table, notation=notation)))
         rows = np.arange(len(table)) if rows is None else rows
+        return self.answers(table.source, self.encoding.read(table), rows)
+
+    def answers(self, source: str, columns: Sequence[Column], rows: Indices) -> Floats:
+        """The same, from the columns that the encoding has read."""
+        encoding = self.encoding
+        values = encoding.values(columns)
         weight = self.network.layers[0].weight
         outputs = np.empty((len(rows), encoding.target.width), weight.dtype)
         step = _BLOCK_CELLS // encoding.width
@@ -97,7 +105,7 @@ class Model:
             outputs[start : start + step] = self.network.predict(inputs)
         if len(overflowed := rows[~np.isfinite(outputs).all(axis=1)]):
             raise InputError(
-                f"{table.source}, row {overflowed[0] + 1} is too far from the training rows to "
+                f"{source}, row {overflowed[0] + 1} is too far from the training rows to "
                 "compute with. Correct its largest values, or empty them."
             )
         return encoding.target.decode(outputs)
@@ -129,3 +137,34 @@ class Model:
         }
         answers = predicted.argmax(axis=1) if classes else predicted
         return Evaluation(scores, actual, answers, target.names, classes)
+
+
+@lru_cache(maxsize=64)
+def _encoding(text: str) -> Encoding:
+    """The runs of one fold share one."""
+    return Encoding.from_document(json.loads(text))
+
+
+def predict_together(models: Sequence[Model], rows: Rows) -> tuple[NDArray[Any], Floats]:
+    """The truth and (models, rows, outputs), as `score` takes them, finite or not.
+
+    The models must have been trained on the table of `rows`, with its roles.
+    """
+    columns = [replace(c, values=c.values[rows.indices]) for c in rows.roles.features]
+    inputs: dict[str, NDArray[Any]] = {}
+    alike = defaultdict(list)
+    for index, (network, encoding) in enumerate((m.network, m.encoding) for m in models):
+        if encoding.json not in inputs:
+            values = encoding.values(columns)
+            inputs[encoding.json] = encoding.inputs(values, np.arange(len(rows)), np.float64)
+        layers = tuple((w.shape, w.dtype, bias is None) for w, bias in network.layers)
+        alike[encoding.json, network.activation, network.output, layers].append(index)
+    predicted: dict[int, Floats] = {}
+    for (text, *_), indices in alike.items():
+        outputs = gdengine.predict([models[index].network for index in indices], inputs[text])
+        with np.errstate(all="ignore"):
+            decoded = models[indices[0]].encoding.target.decode(outputs)
+        predicted.update(zip(indices, decoded, strict=True))
+    truth = np.column_stack([column.values[rows.indices] for column in rows.roles.targets])
+    classes = rows.roles.task == "classification"
+    return truth[:, 0] if classes else truth, np.stack([predicted[n] for n in range(len(models))])

@@ -13,7 +13,15 @@ from gdengine import Network
 from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
 from sweeps.table.features import Category, Date, Number
-from sweeps.table.reading.notation import SHORT_CODE, Notation, label_number
+from sweeps.table.matching import lost_in_floats, truth_of, twins
+from sweeps.table.reading.notation import (
+    ERRORS,
+    SHORT_CODE,
+    TRUTHS,
+    Notation,
+    label_key,
+    label_number,
+)
 
 try:
     import onnx
@@ -31,7 +39,7 @@ _UNITS = {
     "relu": "Relu",
     "softmax": "Softmax",
 }
-_ISO_DATE = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?Z?)?"
+_ISO_DATE = r"\d\d\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?:{})?)?"
 _SPACE = r"[\s\pZ]"
 _DOUBLE, _STRING, _INT64 = TensorProto.DOUBLE, TensorProto.STRING, TensorProto.INT64
 
@@ -141,11 +149,13 @@ def _is_missing(graph: _Graph, values: str, markers: Sequence[float]) -> str:
 
 def _number(graph: _Graph, feature: Number, notation: Notation) -> list[str]:
     values = graph.column(feature.name, _DOUBLE)
+    if feature.seen and feature.seen.mark:
+        graph.inputs[-1].doc_string = f"5 stands for 5 {feature.seen.mark}"
     return _scaled(graph, feature, values, _is_missing(graph, values, notation.missing_numbers))
 
 
 def _scaled(graph: _Graph, feature: Number, values: str, missing: str) -> list[str]:
-    filled = graph("Where", missing, feature.fill, values)
+    filled = graph("Where", missing, feature.fill, feature.fill if feature.constant else values)
     scaled = graph("Div", graph("Sub", filled, feature.offset), feature.scale)
     return [scaled, *[missing] * feature.indicator]
 
@@ -155,7 +165,9 @@ def _date(graph: _Graph, feature: Date, notation: Notation) -> list[str]:
     missing = _matches(graph, texts, _missing_pattern(notation))
     # Casting the word to a number fails the run, so that no other form of date is misread.
     others = graph("Where", missing, _text("1970-01-01"), _text("not-an-ISO date"))
-    texts = graph("Where", graph("RegexFullMatch", texts, pattern=_ISO_DATE), texts, others)
+    pattern = _ISO_DATE.format("|".join(_zones(feature)))
+    texts = graph("Where", graph("RegexFullMatch", texts, pattern=pattern), texts, others)
+    texts = graph("Gather", graph.split(texts, delimiter="+"), 0, axis=2)
     for separator in "-T:Z":
         texts = _spaced(graph, texts, separator)
     words = graph.split(graph("StringConcat", texts, _text(" 0 0 0")))
@@ -169,13 +181,27 @@ def _date(graph: _Graph, feature: Date, notation: Notation) -> list[str]:
     weekday = graph("Mod", graph("Add", days, 3), 7)
     return _scaled(graph, feature, seconds, missing) + [
         graph("And", graph("Equal", part, levels), graph("Not", missing))
-        for part, levels in [(weekday, feature.weekdays), (month, feature.months)]
+        for part, levels in [
+            (weekday, feature.weekdays),
+            (month, feature.months),
+            (hour, feature.hours),
+        ]
         if levels
     ]
 
 
+def _zones(feature: Date) -> list[str]:
+    """Patterns of the offsets of training. A time that has one is taken as it is written."""
+    offsets = feature.seen.offsets if feature.seen else ()
+    patterns = ["Z"] if not offsets or 0 in offsets else []
+    for offset in offsets:
+        hours, minutes = divmod(int(abs(offset)) // 60, 60)
+        patterns.append(f"[{'-' if offset < 0 else '+'}]{hours:02}:?{minutes:02}")
+    return patterns
+
+
 def _spaced(graph: _Graph, texts: str, separator: str) -> str:
-    """`texts` with spaces for up to two separators. ONNX can split and join, but not replace."""
+    """`texts` with spaces for two separators, cut at a third. ONNX can't replace text."""
     parts = graph.split(graph("StringConcat", texts, _text(separator * 2)), delimiter=separator)
     joined, *rest = (graph("Gather", parts, index, axis=2) for index in range(3))
     for part in rest:
@@ -199,16 +225,28 @@ def _text(text: str) -> NDArray[Any]:
 
 def _category(graph: _Graph, feature: Category, notation: Notation) -> list[str]:
     numbers = [label_number(label) for label in feature.labels]
-    if numbers and None not in numbers:
+    if numbers and None not in numbers and not lost_in_floats(feature.labels, feature.match_case):
         values = graph.column(feature.name, _DOUBLE)
         missing = _is_missing(graph, values, notation.missing_numbers)
         return [graph("Equal", values, numbers), *[missing] * feature.indicator]
     values = graph.column(feature.name, _STRING)
-    patterns = [
-        _pattern(label.removesuffix("."), feature.match_case) + r"\.?" for label in feature.labels
-    ]
-    patterns += [_missing_pattern(notation)] * feature.indicator
+    shared = twins(feature.labels, feature.match_case)
+    patterns = [_label_pattern(feature, label, label in shared) for label in feature.labels]
+    patterns += [_missing_pattern(notation, feature.labels)] * feature.indicator
     return [_matches(graph, values, pattern) for pattern in patterns]
+
+
+def _label_pattern(feature: Category, label: str, exact: bool) -> str:
+    """Matches the spellings that `codes_among` takes for `label`."""
+    if feature.truths:
+        words = "|".join(word for word, truth in TRUTHS.items() if truth == truth_of(label))
+        return rf"(?i:{words})(?:\.0*)?"
+    key = label_key(label, feature.match_case, exact)
+    if number := re.fullmatch(r"(-?)(0|[1-9]\d*)(\.\d+)?", key):
+        sign, whole, fraction = number.groups()
+        zeros = "" if exact else "0*"
+        return sign + zeros + whole + (re.escape(fraction) + zeros if fraction else r"(?:\.0*)?")
+    return _pattern(label.removesuffix("."), feature.match_case) + r"\.?"
 
 
 def _matches(graph: _Graph, texts: str, pattern: str) -> str:
@@ -216,8 +254,9 @@ def _matches(graph: _Graph, texts: str, pattern: str) -> str:
     return graph("RegexFullMatch", texts, pattern=f"{_SPACE}*(?:{pattern}){_SPACE}*")
 
 
-def _missing_pattern(notation: Notation) -> str:
-    return "|".join(_pattern(text, len(text) <= SHORT_CODE) for text in ("", *notation.missing))
+def _missing_pattern(notation: Notation, labels: Sequence[str] = ()) -> str:
+    markers = [text for text in ("", *ERRORS, *notation.missing) if text not in labels]
+    return "|".join(_pattern(text, len(text) <= SHORT_CODE) for text in markers)
 
 
 def _pattern(text: str, match_case: bool) -> str:

@@ -1,7 +1,6 @@
 """Predictions for the rows of a table file, as CSV."""
 
 import csv
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,34 +10,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gdbase.errors import InputError
-from gdbase.wording import counted, shown
+from gdbase.wording import counted
 from sweeps.model.model import Model
 from sweeps.model.spreadsheet import as_text
+from sweeps.model.surprises import surprises
 from sweeps.table.encoding import Classes, Encoding, needed
-from sweeps.table.features import UNSEEN, Category
 from sweeps.table.reading.cells import Table
 from sweeps.table.reading.readers import read_table
 from sweeps.table.reading.spec import Reading
+from sweeps.table.spec import DataSpec
 
 _BLOCK_ROWS = 1 << 16
 
 
 def prediction_columns(
     model: Model, table: Table, *, probabilities: bool
-) -> dict[str, NDArray[Any]]:
-    """A column for each target; with `probabilities`, also `target=label` for each class."""
+) -> tuple[dict[str, NDArray[Any]], list[str]]:
+    """A column for each target, and warnings. With `probabilities`, also each `target=label`."""
     target = model.encoding.target
+    if probabilities and not isinstance(target, Classes):
+        raise InputError("This model predicts numbers, so it has no class probabilities.")
+    inputs = model.encoding.read(table)
+    answers = model.answers(table.source, inputs, np.arange(len(table)))
+    warnings = list(surprises(model.encoding, inputs))
     if not isinstance(target, Classes):
-        if probabilities:
-            raise InputError("This model predicts numbers, so it has no class probabilities.")
-        return dict(zip(target.names, model.predict(table).T, strict=True))
-    [name], shares = target.names, model.predict(table)
-    columns: dict[str, NDArray[Any]] = {
-        name: np.array(target.labels, object)[shares.argmax(axis=1)]
-    }
+        return dict(zip(target.names, answers.T, strict=True)), warnings
+    [name] = target.names
+    columns = {name: np.array(target.labels, object)[answers.argmax(axis=1)]}
     if probabilities:
-        columns |= {f"{name}={label}": p for label, p in zip(target.labels, shares.T, strict=True)}
-    return columns
+        columns |= {f"{name}={label}": p for label, p in zip(target.labels, answers.T, strict=True)}
+    return columns, warnings
 
 
 def write_predictions(
@@ -46,31 +47,17 @@ def write_predictions(
 ) -> list[str]:
     """Write one row for each row of `table`, or raise InputError having written nothing.
 
-    Returns a remark for each column that has labels which the model was not trained on.
+    Returns a warning for each column that is unlike what the model was trained on.
     `reading` is how the training file was read. The table may be written that way, or plainly.
     """
     rows = _read(table, reading or Reading(missing=model.encoding.missing), model.encoding)
-    columns = prediction_columns(model, rows, probabilities=probabilities)
+    columns, warnings = prediction_columns(model, rows, probabilities=probabilities)
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(as_text, columns))
     for start in range(0, len(rows), _BLOCK_ROWS):
         cells = (_cells(column[start : start + _BLOCK_ROWS]) for column in columns.values())
         writer.writerows(zip(*cells, strict=True))
-    return [*_unseen_labels(rows, model.encoding)]
-
-
-def _unseen_labels(table: Table, encoding: Encoding) -> Iterator[str]:
-    for feature in encoding.features:
-        if isinstance(feature, Category) and feature.labels:
-            column = feature.read(table, needed(table, feature.name))
-            codes = column.values[feature.values(column) == UNSEEN]
-            if len(codes):
-                new, known = shown(column.labels[codes[0]]), shown(feature.labels[0])
-                yield (
-                    f"Column {shown(feature.name)}: {len(codes):,} of {counted(len(table), 'row')} "
-                    f"have a label that training never saw, such as {new}. The model ignores "
-                    f"those; it knows labels like {known}."
-                )
+    return warnings
 
 
 def _cells(column: NDArray[Any]) -> list[Any]:
@@ -82,15 +69,21 @@ def _cells(column: NDArray[Any]) -> list[Any]:
 
 
 def _read(path: Path, reading: Reading, encoding: Encoding) -> Table:
+    inherited = isinstance(reading, DataSpec) and encoding.rules > 1
+
     def read(reading: Reading) -> Table:
-        table = read_table(path, reading, [feature.name for feature in encoding.features])
+        names = [feature.name for feature in encoding.features]
+        table = read_table(path, reading, names)
+        if inherited and reading.decimal == table.delimiter == ",":  # so it may be a plain file
+            table = read_table(path, reading.model_copy(update={"decimal": None}), names)
         if not table.header and (not encoding.header or reading.header is False):
             table = named_by_position(table, encoding)
         for feature in encoding.features:
             needed(table, feature.name)
         return table
 
-    plain = Reading(missing=reading.missing, decimal=reading.decimal, date_order=reading.date_order)
+    kept = "missing", "decimal", "date_order", "first_year"
+    plain = Reading(**{key: getattr(reading, key) for key in kept})
     others = [plain] if encoding.header else [plain, reading.model_copy(update={"header": False})]
     try:
         return read(reading)
@@ -125,5 +118,7 @@ def named_by_position(table: Table, encoding: Encoding) -> Table:
             f"unclear which is which. Give it the training table's {len(layouts[0])} columns, or "
             f"those {len(layouts[1])} that aren't targets, or a header that names them."
         )
-    cells = list(table.columns.values())
-    return replace(table, columns={name: cells[position] for name, position in fitting.pop()})
+    names, written = list(table.columns), table.written
+    old = {name: names[position] for name, position in fitting.pop()}
+    columns = {name: table.columns[old[name]] for name in old}
+    return replace(table, columns=columns, written=written and (lambda name: written(old[name])))

@@ -13,7 +13,7 @@ from gdbase.errors import InputError
 from gdbase.wording import counted, shown
 from sweeps.table import remarks
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
-from sweeps.table.features import FEATURES, Feature
+from sweeps.table.features import FEATURES, Feature, Number, has_hours
 from sweeps.table.hashing import Hashes, row_hashes
 from sweeps.table.reading.cells import Indices
 from sweeps.table.reading.columns import Column
@@ -107,10 +107,31 @@ class Dataset:
             [self.task, self.targets, self.classes],
             [self._spec.standardized, sorted(set(self._spec.missing)), self._partition.chained],
         ]
+        if newer := self._newer_inputs():
+            description.append(newer)
         digest = hashlib.sha256(json.dumps(description).encode())
         digest.update(self._hashes[self._partition.rows].astype("<u8").tobytes())
         digest.update(self._partition.parts.astype("<i2").tobytes())
         return digest.hexdigest()
+
+    def _newer_inputs(self) -> list[str]:
+        """The columns whose inputs differ from those of format 1, though their values don't.
+
+        They are times of day, and columns that vary only outside some fold's training rows.
+        """
+        rows = self._partition.rows
+        columns = [column for column in self._roles.features if column.kind != "category"]
+        names = {c.name for c in columns if c.kind == "date" and has_hours(c, rows)}
+        for training in map(self._partition.training, range(self.folds)):
+            for column in columns:
+                scaled = self._spec.standardized or column.kind == "date"
+                fits = (Number.fit(column, r, scaled) for r in (training[:64], training))
+                if (
+                    all(fit.constant for fit in fits)
+                    and not Number.fit(column, rows, True).constant
+                ):
+                    names.add(column.name)
+        return sorted(names)
 
     @cached_property
     def columns(self) -> list[tuple[str, str]]:
@@ -125,7 +146,8 @@ class Dataset:
             notes.append(f"Dropped {counted(self._unlabelled, 'row')} with no target.")
         if self._spec.folds and self._spec.validation:
             notes.append("`folds` takes the place of `validation`, which has no effect.")
-        notes += remarks.column_notes(self._roles)
+        notes += remarks.column_notes(self._table, self._roles)
+        notes += remarks.leak_notes(self._roles, self._partition.rows)
         notes += remarks.split_notes(self._roles, self._partition, self._hashes, self.folds)
         return notes
 
@@ -151,26 +173,28 @@ class Dataset:
 
     def baseline(self) -> dict[str, float]:
         """The mean scores over folds of always predicting the training mean or class shares."""
-        folds = []
-        for fold in range(self.folds):
-            known, truth = (
-                self._truth(self._partition.training(fold)),
-                self._truth(self._scored(fold)),
-            )
-            if self.classes:
-                shares = np.bincount(known, minlength=len(self.classes)) / len(known)
-                guess = np.maximum(shares, MIN_PROBABILITY)
-            else:
-                guess = known.mean(axis=0)
-            folds.append(
-                score(self.task, truth, np.broadcast_to(guess, (1, len(truth), len(guess))))
-            )
+        folds = [self._guessing(fold, self._scored(fold)) for fold in range(self.folds)]
         prefix = "val" if self.has_validation else "train"
         return {
             f"{prefix}_{name}": float(np.mean([scores[name] for scores in folds]))
             for name in folds[0]
             if all(name in scores for scores in folds)
         }
+
+    def test_baseline(self, fold: int | None) -> dict[str, float]:
+        """The same on the test rows, if there are any, for the training rows of one fold."""
+        scores = self._guessing(fold, self._partition.test()) if self.test_rows else {}
+        return {f"test_{name}": value for name, value in scores.items()}
+
+    def _guessing(self, fold: int | None, rows: Indices) -> dict[str, float]:
+        known, truth = self._truth(self._partition.training(fold)), self._truth(rows)
+        if self.classes:
+            shares = np.bincount(known, minlength=len(self.classes)) / len(known)
+            guess = np.maximum(shares, MIN_PROBABILITY)
+        else:
+            guess = known.mean(axis=0)
+        scores = score(self.task, truth, np.broadcast_to(guess, (1, len(truth), len(guess))))
+        return {name: float(each[0]) for name, each in scores.items()}
 
     def rows_of(self, part: Literal["train", "validation", "test"], fold: int | None) -> Rows:
         if part == "test":

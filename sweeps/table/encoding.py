@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,11 +11,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from gdbase.errors import InputError
 from gdbase.wording import shown
-from sweeps.table.features import FEATURES, Feature, moments
+from sweeps.table.features import FEATURES, Category, Feature, moments
+from sweeps.table.matching import Seen, lost_in_floats
 from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.threads import each
 
+RULES = 2  # the edition of the rules from cell to value
 MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
 _BLOCK_CELLS = 1 << 20
 
@@ -85,6 +87,7 @@ class Encoding:
     missing: tuple[str, ...]  # the cells that mean no value
     columns: tuple[str, ...]  # all those of the training table, in its order
     header: bool  # whether the training table had one
+    rules: int = RULES  # 1 for a model of format 1, which goes on reading tables as it did
 
     @property
     def task(self) -> str:
@@ -94,8 +97,16 @@ class Encoding:
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
 
+    @cached_property
+    def text_columns(self) -> set[str]:
+        """Those with labels, such as 3.1 and 3.10, that must never pass through a float."""
+        categories = (feature for feature in self.features if isinstance(feature, Category))
+        return {each.name for each in categories if lost_in_floats(each.labels, each.match_case)}
+
     def read(self, table: Table) -> list[Column]:
         """Parse the column of `table` that each feature needs."""
+        missing = (*table.notation.missing, *self.missing)
+        table = replace(table, notation=replace(table.notation, missing=missing))
         return [feature.read(table, needed(table, feature.name)) for feature in self.features]
 
     def values(self, columns: Sequence[Column]) -> list[NDArray[Any]]:
@@ -133,7 +144,8 @@ class Encoding:
         return json.dumps(
             {
                 **{name: getattr(self, name) for name in ("missing", "columns", "header", "task")},
-                "features": [{"kind": f.kind, **vars(f)} for f in self.features],
+                "rules": self.rules,
+                "features": [_document(feature) for feature in self.features],
                 "target": vars(self.target),
             },
             separators=(",", ":"),
@@ -150,14 +162,25 @@ class Encoding:
                 if name != "kind"
             }
 
+        def feature(fields: dict[str, Any]) -> Feature:
+            if fields.get("seen"):
+                fields = fields | {"seen": Seen(**frozen(fields["seen"]))}
+            return FEATURES[fields["kind"]](**frozen(fields))
+
         target = Classes if document["task"] == "classification" else Quantities
         return cls(
-            tuple(FEATURES[item["kind"]](**frozen(item)) for item in document["features"]),
+            tuple(map(feature, document["features"])),
             target(**frozen(document["target"])),
             tuple(document["missing"]),
             tuple(document["columns"]),
             document["header"],
+            document.get("rules", 1),
         )
+
+
+def _document(feature: Feature) -> dict[str, Any]:
+    seen = getattr(feature, "seen", None)
+    return {"kind": feature.kind, **vars(feature), **({"seen": seen._asdict()} if seen else {})}
 
 
 def needed(table: Table, name: str) -> str:

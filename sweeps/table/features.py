@@ -1,21 +1,20 @@
 """How each kind of column becomes inputs of a network, as fitted on training rows.
 
 A feature `read`s its column from any table, takes `values` from that, and `write`s a block of
-those values into `out`, which is (width, rows).
+those values into `out`, which is (width, rows). The fields with defaults are those that a
+model of format 1 lacks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeps.table import matching
+from sweeps.table.matching import HOUR, Seen
 from sweeps.table.reading.cells import Floats, Indices, Table
-from sweeps.table.reading.columns import MISSING, Column, as_dates, as_labels, as_numbers
-from sweeps.table.reading.notation import label_key
-
-UNSEEN = -2  # the code of a label that no training row had
-DAY = 86_400
+from sweeps.table.reading.columns import MISSING, Column, as_labels
 
 
 def moments(values: Floats) -> tuple[float, float]:
@@ -24,13 +23,6 @@ def moments(values: Floats) -> tuple[float, float]:
     deviations = values - mean
     deviation = float(np.sqrt(np.square(deviations, out=deviations).mean()))
     return mean, deviation if deviation > 1e-14 * abs(mean) else 1.0
-
-
-def codes_among(labels: tuple[str, ...], column: Column) -> NDArray[np.int32]:
-    """For each row of a category column, its index in `labels`, or UNSEEN or MISSING."""
-    index = {label_key(label, column.match_case): code for code, label in enumerate(labels)}
-    codes = [index.get(key, UNSEEN) for key in column.keys()]  # noqa: SIM118 (not a dict)
-    return np.array([*codes, MISSING], np.int32)[column.values]
 
 
 @dataclass(frozen=True)
@@ -43,6 +35,8 @@ class Number:
     offset: float
     scale: float
     indicator: bool
+    seen: Seen | None = field(default=None, kw_only=True)
+    constant: bool = field(default=False, kw_only=True)  # so its weights learned nothing
 
     @classmethod
     def fit(cls, column: Column, rows: Indices, standardize: bool) -> Number:
@@ -52,20 +46,24 @@ class Number:
             values = values[~missing]
         mean, deviation = moments(values) if len(values) else (0.0, 1.0)
         offset, scale = (mean, deviation) if standardize else (0.0, 1.0)
-        return Number(column.name, mean, offset, scale, indicator)
+        seen = Seen.of(column, values)
+        constant = standardize and seen.low == seen.high
+        return Number(column.name, mean, offset, scale, indicator, seen=seen, constant=constant)
 
     @property
     def width(self) -> int:
         return 1 + self.indicator
 
     def read(self, table: Table, name: str) -> Column:
-        return as_numbers(table, name)
+        return matching.numbers_like(self.seen, table, name)
 
     def values(self, column: Column) -> NDArray[Any]:
         return column.values
 
     def write(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         missing = np.isnan(values)
+        if self.constant and self.seen:
+            values = np.full_like(values, self.seen.low)
         centred = values - self.offset
         centred[missing] = self.fill - self.offset
         np.divide(centred, self.scale, out=out[0], casting="same_kind")
@@ -75,42 +73,52 @@ class Number:
 
 @dataclass(frozen=True)
 class Date(Number):
-    """A standardised trend, as for a number; then the weekday and the month, one-hot."""
+    """A standardised trend, as for a number; then the weekday, month and hour, one-hot."""
 
     kind: ClassVar[str] = "date"
     order: str | None
     weekdays: tuple[int, ...]  # those of the training rows; 0 is Monday
     months: tuple[int, ...]  # 1 is January
+    hours: tuple[int, ...] = ()  # none if the training rows all have the same
 
     @classmethod
     def fit(cls, column: Column, rows: Indices, standardize: bool) -> Self:
         trend = Number.fit(column, rows, standardize=True)  # raw seconds would swamp any network
-        weekdays, months = (
+        weekdays, months, hours = (
             tuple(np.unique(part[part >= 0]).tolist()) for part in _calendar(column.values[rows])
         )
-        return cls(**vars(trend), order=column.date_order, weekdays=weekdays, months=months)
+        hours = hours if len(hours) > 1 else ()
+        return cls(
+            **vars(trend), order=column.date_order, weekdays=weekdays, months=months, hours=hours
+        )
 
     @property
     def width(self) -> int:
-        return super().width + len(self.weekdays) + len(self.months)
+        return super().width + len(self.weekdays) + len(self.months) + len(self.hours)
 
     def read(self, table: Table, name: str) -> Column:
-        return as_dates(table, name, self.order)
+        return matching.dates_like(self.seen, self.order, table, name)
 
     def write(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         super().write(values, out)
-        weekdays, months = _calendar(values)
         start = super().width
-        out[start : start + len(self.weekdays)] = np.equal.outer(self.weekdays, weekdays)
-        out[start + len(self.weekdays) :] = np.equal.outer(self.months, months)
+        levels = self.weekdays, self.months, self.hours
+        for known, part in zip(levels, _calendar(values), strict=True):
+            out[start : start + len(known)] = np.equal.outer(known, part)
+            start += len(known)
 
 
-def _calendar(seconds: Floats) -> tuple[Indices, Indices]:
-    """The weekday and month of each moment, or -1 where it is missing."""
+def _calendar(seconds: Floats) -> list[Indices]:
+    """The weekday, month and hour of each moment, or -1 where it is missing."""
     missing = np.isnan(seconds)
-    days = np.floor(np.where(missing, 0, seconds) / DAY).astype(np.int64)
+    days, hours = np.divmod(np.floor(np.where(missing, 0, seconds) / HOUR).astype(np.int64), 24)
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
-    return np.where(missing, -1, (days + 3) % 7), np.where(missing, -1, months % 12 + 1)
+    return [np.where(missing, -1, part) for part in ((days + 3) % 7, months % 12 + 1, hours)]
+
+
+def has_hours(column: Column, rows: Indices) -> bool:
+    hours = _calendar(column.values[rows])[2]
+    return len(np.unique(hours[hours >= 0])) > 1
 
 
 @dataclass(frozen=True)
@@ -122,22 +130,25 @@ class Category:
     labels: tuple[str, ...]
     match_case: bool
     indicator: bool
+    truths: bool = False  # whether the labels are a yes and a no, which have many spellings
 
     @classmethod
     def fit(cls, column: Column, rows: Indices, standardize: bool) -> Self:
         missing, *counts = np.bincount(column.values[rows] - MISSING).tolist()
         labels = tuple(column.labels[code] for code, count in enumerate(counts) if count)
-        return cls(column.name, labels, column.match_case, indicator=missing > 0)
+        truths = len(column.labels) == 2 and {*map(matching.truth_of, labels)} == {0, 1}
+        return cls(column.name, labels, column.match_case, missing > 0, truths)
 
     @property
     def width(self) -> int:
         return len(self.labels) + self.indicator
 
     def read(self, table: Table, name: str) -> Column:
-        return as_labels(table, name, self.match_case)
+        matching.refuse_lost_labels(self.labels, self.match_case, table, name)
+        return as_labels(table, name, self.match_case, frozenset(self.labels))
 
     def values(self, column: Column) -> NDArray[Any]:
-        return codes_among(self.labels, column)
+        return matching.codes_among(self.labels, column, self.truths)
 
     def write(self, values: NDArray[Any], out: NDArray[Any]) -> None:
         out[: len(self.labels)] = np.equal.outer(

@@ -2,17 +2,28 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gdbase.errors import InputError
 from gdbase.wording import shown
 from sweeps.table.reading.cells import Table, Text, position_name
-from sweeps.table.reading.columns import Column, as_dates, as_labels, as_numbers, kind_of, parse
+from sweeps.table.reading.columns import (
+    Column,
+    Kind,
+    as_dates,
+    as_labels,
+    as_numbers,
+    holds_codes,
+    kind_of,
+    parse,
+)
 from sweeps.table.reading.limits import MAX_CATEGORIES, MAX_CLASSES
-from sweeps.table.reading.notation import label_key, number_label, resembles_number
+from sweeps.table.reading.notation import TRUTHS, label_key, number_label, resembles_number
 from sweeps.table.sources import Source
 from sweeps.table.spec import DataSpec, Task
 
@@ -20,7 +31,9 @@ _AMBIGUOUS_VALUES = 20  # up to this many whole numbers may be codes for classes
 _MIN_IDENTIFIERS = 10  # fewer distinct values are never taken for identifiers
 _MIN_SUMMED = 10  # a last value may equal the sum of fewer by chance
 _IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*|index|row_?(num\w*)?|unnamed.*)|.*[a-z]I[dD]")
-_TOTALS = {"total", "totals", "total:", "grand total", "subtotal", "sum", "average", "mean"}
+_CODE = re.compile(r"[A-Z]{2,5}")
+_TOTALS = {"total", "totals", "total:", "grand total", "subtotal", "sum"}
+_MEANS = {"average", "mean"}  # which are also labels, as of a rating
 
 
 class AmbiguousTaskError(InputError):
@@ -66,13 +79,14 @@ def resolve(table: Table, key: str, references: Sequence[str | int | None]) -> l
 
 
 def assign_roles(source: Source, spec: DataSpec) -> Roles:
-    table = source.table
+    table, exported = source.table, not (spec.dataset or spec.inputs)
     if not len(table):
         raise InputError(f"{table.source} has column names but no rows. Check the export.")
-    _refuse_totals(table)
     target_names = resolve(table, "target", spec.target or source.targets)
     categorical = resolve(table, "categorical", spec.categorical)
+    numeric = resolve(table, "numeric", spec.numeric)
     dropped = resolve(table, "drop", spec.drop)
+    _refuse_totals(table, categorical)
     groups, times = resolve(table, "group", [spec.group]), resolve(table, "time", [spec.time])
     listed = None if spec.features is None else resolve(table, "features", spec.features)
     for key, names in [("features", listed or []), ("drop", dropped)]:
@@ -85,8 +99,8 @@ def assign_roles(source: Source, spec: DataSpec) -> Roles:
     if task is None and set(target_names) & set(categorical):
         task = "classification"
     with about("target"):
-        task, targets = _targets(table, target_names, task, spec.match_case)
-    if task == "regression" and spec.path:
+        task, targets = _targets(table, target_names, task, spec)
+    if task == "regression" and exported:
         _refuse_bare_sum(table, targets[0])
 
     unused = dict.fromkeys(dropped, "dropped")
@@ -96,12 +110,18 @@ def assign_roles(source: Source, spec: DataSpec) -> Roles:
     ]
     features = []
     for name in candidates:
-        column = _feature(table, name, name in categorical, spec.match_case)
-        chosen = listed is not None or len(candidates) == 1 or name in times
+        chosen = listed is not None or len(candidates) == 1 or name in times or not exported
+        kind: Kind | None = "category" if name in categorical else None
+        if not kind and (name in numeric or (name in times and holds_codes(table, name))):
+            kind = "number"
+        if not chosen and not kind and is_row_number(table, name):
+            unused[name] = "left out: it numbers the rows (list it under `features` to use it)"
+            continue
+        column = _feature(table, name, kind, spec.match_case)
         if column.is_missing().all():
             unused[name] = "left out: it has no values"
-        elif not chosen and spec.path and is_row_number(table, column):
-            unused[name] = "left out: it numbers the rows (list it under `features` to use it)"
+        elif not chosen and _is_constant(column.values):
+            unused[name] = "left out: it never varies (list it under `features` to use it)"
         else:
             features.append(column)
     if not features:
@@ -112,19 +132,35 @@ def assign_roles(source: Source, spec: DataSpec) -> Roles:
     with about("group"):
         group = as_labels(table, groups[0], bool(spec.match_case)) if groups else None
     with about("time"):
-        time = _time(table, times[0], features) if times else None
+        time = _time(table, times[0], features).in_utc() if times else None
     return Roles(task, targets, features, group, time, unused)
 
 
-def _refuse_totals(table: Table) -> None:
+def _refuse_totals(table: Table, categorical: list[str]) -> None:
     for name, cells in table.columns.items():
-        if isinstance(cells, Text):
+        if isinstance(cells, Text) and name not in categorical:
             last = cells.distinct[cells.codes[-1]]
-            if label_key(last) in _TOTALS and cells.counts()[cells.codes[-1]] == 1:
+            key = label_key(last)
+            if (key in _TOTALS or key in _MEANS) and cells.counts()[cells.codes[-1]] == 1:
+                if key in _MEANS and not _ends_in_means(table):
+                    continue
                 raise InputError(
                     f"{table.place(name, len(table) - 1)}: {shown(last)} marks a row of totals, "
-                    "which is not an observation. Delete that row."
+                    "which is not an observation. Delete that row, or if it is one, list the "
+                    "column under `categorical`."
                 )
+
+
+def _ends_in_means(table: Table) -> bool:
+    """Whether most numbers of the last row are near the mean of those above them."""
+    near = []
+    for name in table.columns:
+        with suppress(InputError):
+            values = as_numbers(table, name).values
+            above = values[:-1][~np.isnan(values[:-1])]
+            if len(above) and not np.isnan(values[-1]) and above.std():
+                near.append(abs(values[-1] - above.mean()) < 0.05 * above.std())
+    return 2 * sum(near) > len(near)
 
 
 def _refuse_bare_sum(table: Table, target: Column) -> None:
@@ -141,7 +177,7 @@ def _refuse_bare_sum(table: Table, target: Column) -> None:
 
 
 def _targets(
-    table: Table, names: list[str], task: Task | None, match_case: bool | None
+    table: Table, names: list[str], task: Task | None, spec: DataSpec
 ) -> tuple[Task, list[Column]]:
     for name in names:
         if table.is_missing(name).all():
@@ -157,7 +193,7 @@ def _targets(
             "Classes need a single target. Run one sweep for each of "
             f"{', '.join(map(shown, names))}, or if all are numbers, set `task: regression`."
         )
-    column = as_labels(table, names[0], match_case)
+    column = _classes(table, names[0], spec)
     count = len(column.labels)
     if count < 2 or count > MAX_CLASSES or _nearly_unique(count, int((~column.is_missing()).sum())):
         raise InputError(
@@ -166,6 +202,24 @@ def _targets(
             "Choose another `target`, or for a quantity set `task: regression`."
         )
     return "classification", [column]
+
+
+def _classes(table: Table, name: str, spec: DataSpec) -> Column:
+    """Among codes such as EU and AS, NA is one more, unless `missing` was given."""
+    if "missing" not in spec.model_fields_set:
+        column = as_labels(table, name, spec.match_case, known=["NA"])
+        if "NA" not in column.labels:
+            return column
+        if len(column.labels) > 1 and all(
+            _CODE.fullmatch(label) and label.lower() not in TRUTHS for label in column.labels
+        ):
+            if all(len(label) == 2 for label in column.labels):
+                return column
+            raise InputError(
+                f"{table.source}: in the target {shown(name)}, NA could be a class like the other "
+                "codes, or no value. Set `missing: []` for a class, or else `missing: [NA]`."
+            )
+    return as_labels(table, name, spec.match_case)
 
 
 def _holds_two_values(table: Table, target: Column) -> bool:
@@ -191,7 +245,9 @@ def free_text(table: Table, name: str) -> str | None:
     cells = table.columns[name]
     if not isinstance(cells, Text) or (kind := kind_of(table, name)) == "date":
         return None
-    if kind == "number":  # such as ticket numbers, of which some have letters
+    if kind == "number" and not holds_codes(
+        table, name
+    ):  # such as ticket numbers, of which some have letters
         sample = cells.distinct[:1000]
         wordy = sum(not resembles_number(text, units=True) for text in sample)
         if wordy < max(_MIN_IDENTIFIERS, len(sample) / 10):
@@ -205,28 +261,41 @@ def free_text(table: Table, name: str) -> str | None:
     return f"{distinct:,} different texts in {len(table):,} rows, like an ID or free text"
 
 
-def is_row_number(table: Table, column: Column) -> bool:
-    """Whether a column is distinct whole numbers that are named as an ID, or count up."""
-    if column.kind != "number":
+def is_row_number(table: Table, name: str) -> bool:
+    """Whether a column is whole numbers that are a saved index, or distinct and named as an ID."""
+    unnamed = name in (position_name(0), "Unnamed: 0")
+    if not (unnamed or _IDENTIFIER.fullmatch(name)) or kind_of(table, name) != "number":
         return False
-    unnamed = column.name == position_name(0)
-    if not unnamed and not _IDENTIFIER.fullmatch(column.name):
+    try:
+        column = as_numbers(table, name)
+    except InputError:
         return False
     values = column.values[~column.is_missing()]
     if len(values) < _MIN_IDENTIFIERS or (values % 1).any():
         return False
-    if unnamed and not table.header:
-        return bool((np.diff(values) == 1).all())
-    return len(np.unique(values)) == len(values)
+    if unnamed:  # the index of joined frames repeats
+        return table.header or bool((np.diff(values) == 1).all())
+    cells = table.columns[name]  # long IDs are distinct as text, if not as floats
+    ids = cells.codes[~column.is_missing()] if isinstance(cells, Text) else values
+    return len(np.unique(ids)) == len(values)
 
 
-def _feature(table: Table, name: str, categorical: bool, match_case: bool | None) -> Column:
-    kind = "category" if categorical else kind_of(table, name)
-    if not categorical and (reason := free_text(table, name)):
-        raise InputError(
-            f"{table.source}: column {shown(name)} has {reason}. Add it to `drop`, or to "
-            "`categorical` to give each text an input of its own."
-        )
+def _is_constant(values: NDArray[Any]) -> bool:
+    """A column of one value and gaps is not: its gaps may tell something."""
+    return bool((values[:100] == values[0]).all() and (values == values[0]).all())
+
+
+def _feature(table: Table, name: str, kind: Kind | None, match_case: bool | None) -> Column:
+    """`kind` is what the user stated."""
+    if kind is None:
+        codes = holds_codes(table, name)
+        if reason := free_text(table, name):
+            raise InputError(
+                f"{table.source}: column {shown(name)} has {reason}. Add it to `drop`, or to "
+                "`categorical` to give each text an input of its own"
+                + (", or to `numeric` if it is a quantity." if codes else ".")
+            )
+        kind = "category" if codes else kind_of(table, name)
     return parse(table, name, kind, match_case)
 
 

@@ -68,6 +68,9 @@ class DataSpec(Reading):
     categorical: References = Field(
         default=(), description="Columns to one-hot encode, whatever they look like."
     )
+    numeric: References = Field(
+        default=(), description="Columns of quantities that look like codes, such as 007."
+    )
     match_case: bool | None = Field(
         default=None, description="Whether labels that differ only in case are different labels."
     )

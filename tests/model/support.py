@@ -2,14 +2,18 @@
 
 import io
 from datetime import datetime, timedelta
+from pathlib import Path
 
+import mlflow
 import numpy as np
+import onnxruntime
 import pandas as pd
 
 import gdengine
+from sweeps.model.files import model_files
 from sweeps.model.model import Model
 from sweeps.model.predictions import write_predictions
-from tests.table.support import PENGUINS, load_file
+from tests.table.support import PENGUINS, load_file, write
 
 
 def birds():
@@ -49,3 +53,21 @@ def predicted_text(model, path, probabilities=False, reading=None):
 
 def predicted(model, path, **options):
     return pd.read_csv(io.StringIO(predicted_text(model, path, **options)))
+
+
+def as_pyfunc(model):
+    Path("model").mkdir(exist_ok=True)
+    for name, content in model_files(model.network, model.encoding).items():
+        write(content, name)
+    return mlflow.pyfunc.load_model("model")
+
+
+def run_onnx(path, frame):
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    feed = {
+        each.name: frame[each.name].fillna("").to_numpy(object)
+        if each.type == "tensor(string)"
+        else frame[each.name].to_numpy(float)
+        for each in session.get_inputs()
+    }
+    return pd.DataFrame(np.column_stack(session.run(None, feed))).infer_objects()

@@ -10,9 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import mlflow
-import numpy as np
 import onnx
-import onnxruntime
 import pandas as pd
 import psutil
 import pytest
@@ -22,10 +20,11 @@ from pandas.testing import assert_frame_equal
 
 import sweeps
 from sweeps.model.export import export
-from sweeps.model.files import model_files
 from sweeps.model.model import Model
-from tests.model.support import awkward_birds, birds, fit, predicted
+from tests.model.support import as_pyfunc, awkward_birds, birds, fit, predicted, run_onnx
 from tests.table.support import write
+
+pytestmark = pytest.mark.filterwarnings("ignore:Column .* training")  # the rows are awkward
 
 MODELS = {
     "softmax": ("species", {"hidden": (6, 5), "activation": "relu"}),
@@ -37,31 +36,13 @@ MODELS = {
 
 
 @pytest.fixture(autouse=True)
-def tables(in_scratch_folder):
+def tables(in_an_empty_folder):
     birds().to_csv("birds.csv", index=False)
     awkward_birds().to_csv("new.csv", index=False)
 
 
 def assert_agree(frame, expected):
     assert_frame_equal(frame, expected, check_dtype=False, rtol=1e-5, atol=1e-5)
-
-
-def as_pyfunc(model):
-    Path("model").mkdir()
-    for name, content in model_files(model.network, model.encoding).items():
-        write(content, name)
-    return mlflow.pyfunc.load_model("model")
-
-
-def run_onnx(path, frame):
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    feed = {
-        each.name: frame[each.name].fillna("").to_numpy(object)
-        if each.type == "tensor(string)"
-        else frame[each.name].to_numpy(float)
-        for each in session.get_inputs()
-    }
-    return pd.DataFrame(np.column_stack(session.run(None, feed))).infer_objects()
 
 
 @pytest.mark.parametrize("name", MODELS)

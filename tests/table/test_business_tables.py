@@ -55,7 +55,7 @@ def test_a_winner_that_ignores_a_rare_class_is_pointed_out():
 def test_predict_points_out_unseen_labels_and_needs_no_training_table():
     run_grid(table(paperless=["True", "False"] * 16, y=AMOUNTS))
     Path("t.csv").unlink()
-    Path("new.csv").write_text("paperless\n1\nTrue\n0\n")
+    Path("new.csv").write_text("paperless\nmaybe\nTrue\nnever\n")
     done = sweep("predict", "grid.yaml", "new.csv")
     assert len(done.stdout.splitlines()) == 4
     assert "2 of 3 rows have a label that training never saw" in done.stderr

@@ -112,8 +112,8 @@ def test_a_date_gives_trend_weekday_and_month():
 def test_dates_are_read_in_common_spellings(form):
     moments = [datetime(1999, 11, 1, tzinfo=UTC) + timedelta(hours=131 * n) for n in range(99)]
     texts = [moment.strftime(form) for moment in moments]
-    order = dates.evident_order(texts)
-    assert [dates.seconds(text, order) for text in texts] == [m.timestamp() for m in moments]
+    order = dates.order_of(texts)
+    assert [dates.moment(text, order).replace(tzinfo=UTC) for text in texts] == moments
 
 
 def test_dates_that_read_two_ways_need_their_order():

@@ -1,4 +1,4 @@
-"""Arrow's arrays as cells, and Parquet files.
+"""Arrow's arrays as cells: those of Parquet files, data frames and large CSV files.
 
 Arrow imports pandas, which takes half a second, to convert any Python value or to call
 `to_numpy`. So arrays come and go as buffers here.
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from gdbase.errors import InputError
 from sweeps.table.reading.cells import Cells, Floats, Text
 from sweeps.table.reading.limits import check_size
-from sweeps.table.reading.notation import Notation
+from sweeps.table.reading.notation import EXACT_BELOW, Notation
 
 
 def read_parquet(path: Path) -> tuple[list[str], list[Cells]]:
@@ -33,9 +33,14 @@ def read_parquet(path: Path) -> tuple[list[str], list[Cells]]:
 
 def typed_cells(column: pa.ChunkedArray) -> Cells:
     if pa.types.is_float32(column.type) or pa.types.is_decimal(column.type):
-        return _floats(column.cast(pa.string()))  # 0.1 stays 0.1 when it is widened
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        values = _floats(column.cast(pa.string()))  # 0.1 stays 0.1 when it is widened
+        return (
+            values if pa.types.is_floating(column.type) or _are_exact(values) else text_of(column)
+        )
+    if pa.types.is_floating(column.type):
         return _floats(column)
+    if pa.types.is_integer(column.type) and _are_exact(values := _floats(column)):
+        return values
     return text_of(column)
 
 
@@ -46,11 +51,11 @@ def text_of(column: pa.ChunkedArray) -> Text:
         return Text.of(["" if cell is None else str(cell) for cell in column.to_pylist()])
     encoded = texts.combine_chunks().dictionary_encode(null_encoding="encode")
     distinct = [text or "" for text in encoded.dictionary.to_pylist()]
-    return Text(np.from_dlpack(encoded.indices), distinct)
+    return Text(np.from_dlpack(encoded.indices).view(np.int32), distinct)
 
 
 def plain_numbers(texts: pa.ChunkedArray, notation: Notation) -> Floats | None:
-    """What `notation` makes of each text, if all are plain, finite numbers or missing."""
+    """What `notation` makes of each text, if all are missing or plain numbers, not codes."""
     if notation.decimal == ",":
         texts = pc.replace_substring(pc.replace_substring(texts, ".", "x"), ",", ".")
     with suppress(pa.ArrowInvalid):
@@ -62,9 +67,17 @@ def plain_numbers(texts: pa.ChunkedArray, notation: Notation) -> Floats | None:
             missing = pc.is_in(texts, _strings(["", *notation.missing]))
             values = _floats(pc.if_else(missing, pa.nulls(1, pa.string())[0], texts))
             gaps = np.isnan(values) & _mask(missing)
-        if (np.isfinite(values) | gaps).all():
+        if not (np.isfinite(values) | gaps).all():
+            return None
+        if (values[:1_000] % 1 > 0).any():
+            return values
+        if _are_exact(values) and not pc.any(pc.match_substring_regex(texts, r"^0\d")).as_py():
             return values
     return None
+
+
+def _are_exact(values: Floats) -> bool:
+    return not (abs(values) >= EXACT_BELOW).any()
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:

@@ -3,7 +3,7 @@
 import difflib
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gdbase.errors import InputError
 from gdbase.wording import shown
-from sweeps.table.reading.notation import Notation, label_key, tidy
+from sweeps.table.reading.notation import EXACT_BELOW, Notation, label_key, tidy
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -40,7 +40,7 @@ Cells = Floats | Text  # among numbers, NaN is an empty cell
 
 def cells_of(array: NDArray[Any]) -> Cells:
     """The cells of a one-dimensional array of any type. None, NaN and NaT are empty."""
-    if array.dtype.kind == "f" or (array.dtype.kind in "iu" and (abs(array) < 2**53).all()):
+    if array.dtype.kind == "f" or (array.dtype.kind in "iu" and (abs(array) < EXACT_BELOW).all()):
         return array.astype(np.float64)
     if array.dtype.kind == "M":
         return Text.of(np.where(np.isnat(array), "", np.datetime_as_string(array, "us")).tolist())
@@ -73,6 +73,8 @@ class Table:
     header: bool = True  # False if the columns are named by position
     lines: Sequence[int] | None = None  # of each row in its file, where known
     notes: tuple[str, ...] = ()
+    delimiter: str = ""
+    written: Callable[[str], Text] | None = None  # reads a column of numbers again, as text
 
     def __len__(self) -> int:
         cells = next(iter(self.columns.values()))

@@ -5,8 +5,10 @@ import gzip
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
 from itertools import batched
 from pathlib import Path
 from typing import Any, TextIO
@@ -16,8 +18,10 @@ from pyarrow import csv
 
 from gdbase.errors import InputError
 from sweeps.table.reading.cells import Cells, Table, Text
+from sweeps.table.reading.dates import resembles_date
 from sweeps.table.reading.layout import Layout, Record, find_layout, refuse_doubtful_points
 from sweeps.table.reading.limits import check_size
+from sweeps.table.reading.notation import label_key, tidy
 from sweeps.table.reading.spec import Reading
 from sweeps.table.reading.threads import each
 
@@ -44,55 +48,63 @@ def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> T
             f"{path.name} starts with a line of over {HEAD_CHARACTERS:,} characters, which is "
             "the limit. Check that it is a table with one row on each line."
         )
-    delimiter = reading.delimiter or _delimiter(lines)
+    delimiter = reading.delimiter or _delimiter(lines, expected)
     top = head if whole else "\n".join(lines[: 2_000 + (reading.skip_rows or 0)])
     records = list(_records(path.name, top, delimiter, reading, cut=not whole))
     layout = find_layout(path.name, records, reading, expected)
     if delimiter == ";" and reading.decimal is None:
         refuse_doubtful_points(layout, records)
     if whole:
-        return layout.table_of(records)
+        return replace(layout.table_of(records), delimiter=delimiter)
     for size in _sizes(path):
         check_size(path.name, size * len(lines) // len(head), len(layout.names))
-    if delimiter != _SPACES and delimiter.isascii() and layout.start < len(records):
+
+    def at_once() -> list[pa.ChunkedArray]:
+        encoding = "utf8" if _is_utf8(reading.encoding) else reading.encoding
         skip = records[layout.start].line - 1
-        if cells := _regular_cells(path, delimiter, layout, skip, reading.encoding):
-            return layout.table(cells)
-    with _opened(path, reading) as file:
-        rows = layout.rows(_records(path.name, file.read(), delimiter, reading))
-    blocks = [
-        pa.table(list(zip(*(row.fields for row in block), strict=True)), layout.names)
-        for block in batched(rows, 10_000, strict=False)
-    ]
-    return layout.table(_cells(pa.concat_tables(blocks).columns, layout))
-
-
-def _regular_cells(
-    path: Path, delimiter: str, layout: Layout, skip: int, encoding: str
-) -> list[Cells] | None:
-    """The cells after `skip` lines, unless some row needs the closer look of `_records`."""
-    encoding = "utf8" if _is_utf8(encoding) else encoding
-    width = len(layout.names)
-    try:
         with pa.input_stream(path, "gzip" if _is_gzip(path) else None) as stream:
-            columns = _cut(stream, delimiter, width, skip_rows=skip, encoding=encoding)
-    except pa.ArrowInvalid, UnicodeError, OSError:
-        return None
-    cells = _cells(columns, layout)
-    texts = (text for column in cells if isinstance(column, Text) for text in column.distinct)
-    return None if any(map(_UNSURE_CELL.search, texts)) else cells
+            return _cut(stream, delimiter, len(layout.names), skip_rows=skip, encoding=encoding)
+
+    def row_by_row() -> list[pa.ChunkedArray]:
+        with _opened(path, reading) as file:
+            rows = layout.rows(_records(path.name, file.read(), delimiter, reading))
+        batches = batched((row.fields for row in rows), 10_000, strict=False)
+        blocks = (zip(*batch, strict=True) for batch in batches)
+        empty = pa.table(dict.fromkeys(layout.names, pa.array([], pa.string())))
+        return pa.concat_tables([empty, *(pa.table([*b], layout.names) for b in blocks)]).columns
+
+    if delimiter != _SPACES and delimiter.isascii() and layout.start < len(records):
+        with suppress(pa.ArrowInvalid, UnicodeError, OSError):
+            if _is_regular(table := _large_table(at_once, layout, delimiter)):
+                return table
+    return _large_table(row_by_row, layout, delimiter)
 
 
-def _cells(columns: list[pa.ChunkedArray], layout: Layout) -> list[Cells]:
-    """Empties `columns` as it goes, since their text takes more memory than their numbers."""
+def _is_regular(table: Table) -> bool:
+    """Whether no row needs a closer look, for its quotes or as a copy of the header."""
+    texts = {name: c.distinct for name, c in table.columns.items() if isinstance(c, Text)}
+    if any(_UNSURE_CELL.search(text) for column in texts.values() for text in column):
+        return False
+    *_, last = table.names()
+    return last not in map(tidy, texts.get(last, ()))
+
+
+def _large_table(
+    read: Callable[[], list[pa.ChunkedArray]], layout: Layout, delimiter: str
+) -> Table:
+    """Keeps only the values of columns of numbers, since their text takes more memory."""
     from sweeps.table.reading.arrow import plain_numbers, text_of
+
+    columns = read()
 
     def convert(position: int) -> Cells:
         texts, columns[position] = columns[position], None
         values = plain_numbers(texts, layout.notation) if _is_varied(texts) else None
         return text_of(texts) if values is None else values
 
-    return each(convert, range(len(columns)), len(columns[0]))
+    table = layout.table(each(convert, range(len(columns)), len(columns[0])))
+    written = cache(lambda name: text_of(read()[layout.names.index(name)]))
+    return replace(table, delimiter=delimiter, written=written)
 
 
 def _is_varied(texts: pa.ChunkedArray) -> bool:
@@ -209,7 +221,7 @@ def _sizes(path: Path) -> Iterator[int]:
                 yield file.buffer.tell()
 
 
-def _delimiter(lines: list[str]) -> str:
+def _delimiter(lines: list[str], expected: Collection[str]) -> str:
     """The delimiter that cuts most lines into one number of fields, two or more."""
     unquoted = re.sub(r'"[^"]*"', "x", "\n".join(lines[:200]))
     sample = [line for line in unquoted.splitlines() if line.strip()]
@@ -221,5 +233,7 @@ def _delimiter(lines: list[str]) -> str:
     best = max(scores, key=scores.__getitem__)
     if 2 * scores[best] > len(sample):
         return best
-    aligned = regularity(len(line.split()) - 1 for line in sample)
+    if {label_key(line) for line in sample} & set(map(label_key, expected)):
+        return ","  # one column, whose cells may hold spaces
+    aligned = regularity(len(line.split()) - 1 for line in sample if not resembles_date(line))
     return _SPACES if 2 * aligned > len(sample) else best if scores[best] else ","

@@ -4,20 +4,26 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from gdbase.errors import InputError
 from gdbase.wording import counted, shown
 from sweeps.table.reading.cells import Cells, Table, Text, column_names, position_name
 from sweeps.table.reading.limits import check_size
-from sweeps.table.reading.notation import Notation, label_key, resembles_number
+from sweeps.table.reading.notation import (
+    FRACTION,
+    MAYBE_THOUSANDS,
+    Notation,
+    label_key,
+    resembles_number,
+    tidy,
+)
 from sweeps.table.reading.spec import Reading
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5_000
-_FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Record(NamedTuple):
@@ -37,15 +43,17 @@ class Layout:
     start: int  # records before the first row of data
     notation: Notation
     notes: tuple[str, ...]
+    repeats: set[int]  # the lines that `rows` found to be the header
 
     def rows(self, records: Iterable[Record]) -> Iterator[Record]:
         """The rows of data among all `records`, each with one field for each name."""
         width = len(self.names)
         for line, fields in islice(records, self.start, None):
-            if len(fields) == width:
-                yield Record(line, fields)
-            elif len(fields) > width and not "".join(fields[width:]).strip():
-                yield Record(line, fields[:width])
+            if _fits(Record(line, fields), width):
+                if self._repeats_header(fields):
+                    self.repeats.add(line)
+                else:
+                    yield Record(line, fields[:width])
             elif "".join(fields).strip():
                 raise InputError(
                     f"{self.source}, line {line} has {counted(len(fields), 'field')}, where the "
@@ -55,9 +63,24 @@ class Layout:
             elif width == 1:
                 yield Record(line, [""])
 
+    def _repeats_header(self, fields: list[str]) -> bool:
+        """As where files were joined. In a single column, the name may well be a label too."""
+        return (
+            self.header
+            and len(self.names) > 1
+            and all(
+                (tidy(cell.lstrip("\ufeff")) or position_name(position)) == name
+                for position, (cell, name) in enumerate(zip(fields, self.names, strict=False))
+            )
+            and bool("".join(fields).strip())
+        )
+
     def table(self, columns: Iterable[Cells], lines: Sequence[int] | None = None) -> Table:
         named = dict(zip(self.names, columns, strict=True))
-        return Table(self.source, named, self.notation, self.header, lines, self.notes)
+        notes = self.notes
+        if self.repeats:
+            notes += (f"Skipped {counted(len(self.repeats), 'repeat')} of the header.",)
+        return Table(self.source, named, self.notation, self.header, lines, notes)
 
     def table_of(self, records: Iterable[Record]) -> Table:
         rows = list(self.rows(records))
@@ -65,10 +88,32 @@ class Layout:
         return self.table(map(Text.of, columns), [row.line for row in rows])
 
 
-def notation_of(reading: Reading, decimal: str = ".") -> Notation:
-    """What the user stated, with `decimal` as the mark if they stated none."""
+def notation_of(reading: Reading) -> Notation:
+    """What the user stated."""
     stated = reading.decimal is not None
-    return Notation(reading.missing, reading.decimal or decimal, stated, reading.date_order)
+    return Notation(
+        reading.missing,
+        reading.decimal or ".",
+        thousands=stated,
+        settled=stated,
+        date_order=reading.date_order,
+        first_year=reading.first_year,
+    )
+
+
+def named_table(source: str, reading: Reading, names: list[str], columns: list[Cells]) -> Table:
+    """A table of columns that come with their names."""
+    named = dict(zip(column_names(source, names), columns, strict=True))
+    saved = [name for name in named if _PANDAS_INDEX.fullmatch(name)]
+    named = {name: cells for name, cells in named.items() if name not in saved}
+    if not named:
+        raise InputError(f"{source} has no columns.")
+    texts = (cells.distinct[:200] for cells in named.values() if isinstance(cells, Text))
+    notation = notation_of(reading).shown_by(chain.from_iterable(texts))
+    notes = tuple(
+        f"Column {name} is left out: it is the index that pandas saved." for name in saved
+    )
+    return Table(source, named, notation, notes=notes)
 
 
 def find_layout(
@@ -80,7 +125,7 @@ def find_layout(
     if not indices:
         raise InputError(f"{source} holds no rows. Check the file, and `skip_rows` if it is set.")
     sample = [records[index] for index in indices]
-    width = Counter(len(record.fields) for record in reversed(sample)).most_common(1)[0][0]
+    width = _width(sample)
     check_size(source, 0, width)
     sample = sample[: max(_SAMPLE_CELLS // width, 20)]
     notation = notation_of(reading)
@@ -110,10 +155,21 @@ def find_layout(
         names = [position_name(position) for position in range(width)]
         notes.append(f"Read with no header: the columns are {names[0]} to {names[-1]}.")
     if reading.decimal is None:
-        notation = notation_of(reading, _decimal_mark(rest if header else sample))
+        body = rest if header else sample
+        notation = notation.shown_by(field for record in body for field in record.fields)
         notes += ["Read commas as decimal marks."] * (notation.decimal == ",")
     start = indices[titles] + 1 if header else 0
-    return Layout(source, names, header, start, notation, tuple(notes))
+    return Layout(source, names, header, start, notation, tuple(notes), set())
+
+
+def _width(sample: Sequence[Record]) -> int:
+    """That of most records, or of the header if they only add a delimiter at their ends."""
+    width = Counter(len(record.fields) for record in reversed(sample)).most_common(1)[0][0]
+    rows = [record for record in sample if len(record.fields) == width]
+    for record in sample[: sample.index(rows[0])]:
+        if record.filled and all(_fits(row, len(record.fields)) for row in rows):
+            return len(record.fields)
+    return width
 
 
 def _fits(record: Record, width: int) -> bool:
@@ -139,6 +195,8 @@ def _is_header(sample: Sequence[Record], notation: Notation, keys: Collection[st
     first, *rest = sample
     if _names_any(first, keys):
         return True
+    if 10 * sum(record.fields == first.fields for record in rest) < len(rest):
+        rest = [record for record in rest if record.fields != first.fields]  # of joined files
     words, numbers, recurring = 0, [], []
     for position, top in enumerate(first.fields):
         cells = [field for record in rest for field in record.fields[position : position + 1]]
@@ -171,20 +229,12 @@ def _count_up(texts: list[str]) -> bool:
     return texts == [str(int(texts[0]) + step) for step in range(len(texts))]
 
 
-def _decimal_mark(sample: Sequence[Record]) -> str:
-    """A comma if more cells prove that than a point. 1,234 proves nothing."""
-    cells = (field.strip() for record in sample for field in record.fields)
-    matches = (_FRACTION.fullmatch(cell) for cell in cells if not _MAYBE_THOUSANDS.fullmatch(cell))
-    marks = Counter(match[1] for match in matches if match)
-    return "," if marks[","] > marks["."] else "."
-
-
 def refuse_doubtful_points(layout: Layout, records: Iterable[Record]) -> None:
     """Ask for the decimal mark if every point in a number could also group thousands."""
     rows = islice(layout.rows(records), _SAMPLE_ROWS)
     cells = [(line, field.strip()) for line, fields in rows for field in fields]
-    pointed = [(line, cell) for line, cell in cells if "." in cell and _FRACTION.fullmatch(cell)]
-    if pointed and all(_MAYBE_THOUSANDS.fullmatch(cell) for _, cell in pointed):
+    pointed = [(line, cell) for line, cell in cells if "." in cell and FRACTION.fullmatch(cell)]
+    if pointed and all(MAYBE_THOUSANDS.fullmatch(cell) for _, cell in pointed):
         line, cell = pointed[0]
         raise InputError(
             f"{layout.source}, line {line}: the point in {cell} could mark decimals or thousands. "

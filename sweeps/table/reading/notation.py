@@ -3,23 +3,35 @@
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 SHORT_CODE = 2  # up to this many letters, case may carry meaning: Na and NA, Aa and aa
+SHOWN_PERCENT = "\N{FULLWIDTH PERCENT SIGN}"  # of a workbook's cell that holds 0.05 and shows 5%
+ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!")
+TRUTHS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y"), 1.0),
+    **dict.fromkeys(("0", "false", "f", "no", "n"), 0.0),
+}
+EXACT_BELOW = 2**53  # a float holds every whole number up to here
+MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+FRACTION = re.compile(r"[-+]?\d*([.,])\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,'\s]\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.'\s]\d{3})+(,\d*)?"),
 }
 _PLAIN_NUMBER = re.compile(r"([-+]?\d{1,99})(?:\.0*)?|[-+]?\d*\.\d+")
+_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,98}))(?:\.0*)?")
+_VERSION = re.compile(r"\d+(\.\d+){2,}")
 _QUANTITY = re.compile(
     r"(?P<sign>[^\w\s]{0,2}?) ?[-+]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?(?P<unit>(?!-\w)\D{0,8})"
 )
 _MARKED = re.compile(  # a currency's code counts only beside cents: APT 12 is no amount
     r"(?P<minus>-?)(?P<before>[$€£¥₹]|[A-Z]{3}(?= .*[.,]\d\d$))?\s?"
-    r"(?P<digits>[-+]?\d[\d.,'\s]*?)\s?(?P<after>[%$€£¥₹]|(?<=[.,]\d\d\s)[A-Z]{3})?"
+    r"(?P<digits>[-+]?\d[\d.,'\s]*?)\s?(?P<after>[%\uff05$€£¥₹]|(?<=[.,]\d\d\s)[A-Z]{3})?"
 )
-_ZERO_PADDED = re.compile(r"0\d+")
 
 
 @dataclass(frozen=True)
@@ -29,7 +41,9 @@ class Notation:
     missing: tuple[str, ...] = ()
     decimal: str = "."
     thousands: bool = False  # whether digits may be grouped
+    settled: bool = False  # whether the user or some cell vouches for the decimal mark
     date_order: str | None = None
+    first_year: int | None = None
 
     @cached_property
     def missing_numbers(self) -> tuple[float, ...]:
@@ -39,7 +53,7 @@ class Notation:
 
     @cached_property
     def _markers(self) -> frozenset[str]:
-        return frozenset(_marker_key(marker) for marker in ("", *self.missing))
+        return frozenset(_marker_key(marker) for marker in ("", *ERRORS, *self.missing))
 
     def is_missing(self, text: str) -> bool:
         if self.missing_numbers and self.number(text) in self.missing_numbers:
@@ -60,6 +74,22 @@ class Notation:
             return None
         return value if math.isfinite(value) and "_" not in text else None
 
+    def shown_by(self, texts: Iterable[str]) -> Notation:
+        """With the decimal mark that more `texts` prove, if unsettled. 1,234 proves none."""
+        cells = (text for text in map(str.strip, texts) if not MAYBE_THOUSANDS.fullmatch(text))
+        marks = Counter(match[1] for match in map(FRACTION.fullmatch, cells) if match)
+        if self.settled or not marks:
+            return self
+        return replace(self, decimal="," if marks[","] > marks["."] else ".", settled=True)
+
+    def grouped_as(self, texts: Iterable[str]) -> Notation:
+        """With thousands, if one of `texts` can only be read so: 1,234.5 or 1.234.567."""
+        for text in () if self.thousands else map(str.strip, texts):
+            for mark in (self.decimal, *_THOUSANDS):
+                if _THOUSANDS[mark].fullmatch(text) and not MAYBE_THOUSANDS.fullmatch(text):
+                    return replace(self, decimal=mark, thousands=True)
+        return self
+
 
 def _marker_key(text: str) -> str:
     return text if len(text) <= SHORT_CODE else text.lower()
@@ -67,7 +97,10 @@ def _marker_key(text: str) -> str:
 
 def resembles_number(text: str, *, units: bool = False) -> bool:
     """Whether `text` is a number in some notation, or with `units` one such as 39.1 mm or $5."""
-    match = _QUANTITY.fullmatch(text.strip())
+    text = text.strip()
+    if _VERSION.fullmatch(text) and not _THOUSANDS[","].fullmatch(text):
+        return False
+    match = _QUANTITY.fullmatch(text)
     return match is not None and (units or not (match["sign"] or match["unit"]))
 
 
@@ -95,15 +128,18 @@ def tidy(text: str) -> str:
 
 
 def spelling(text: str) -> str:
-    """How a label is shown: tidy, and 2 for 2.0. A code such as 007 keeps its zeros."""
+    """How a label is shown: tidy, and 2 for 2.0. Codes such as 007 and 3.10 keep their zeros."""
     text = tidy(text)
-    return text if _ZERO_PADDED.fullmatch(text) else _plain(text)
+    return str(int(match[1])) if (match := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
-def label_key(text: str, match_case: bool = False) -> str:
-    """What all spellings of one label share, whatever their spaces, case or final period."""
+def label_key(text: str, match_case: bool = False, exact: bool = False) -> str:
+    """What all spellings of one label share, whatever their spaces, case or final period.
+
+    Unless it is `exact`, the zeros of 007 and 3.10 don't count, as other programs drop them.
+    """
     text = tidy(unicodedata.normalize("NFKC", text))
-    text = _plain(text.removesuffix(".") or text)
+    text = (spelling if exact else _plain)(text.removesuffix(".") or text)
     return text if match_case else text.casefold()
 
 

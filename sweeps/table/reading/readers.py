@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from gdbase.errors import InputError
-from sweeps.table.reading.cells import Cells, Table, cells_of, column_names
-from sweeps.table.reading.layout import notation_of
+from sweeps.table.reading.cells import Cells, Table, cells_of
+from sweeps.table.reading.layout import named_table
 from sweeps.table.reading.limits import check_size
 from sweeps.table.reading.spec import Reading
 
@@ -36,7 +36,7 @@ def _read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> 
 def _read_parquet(path: Path, reading: Reading, expected: Collection[str]) -> Table:
     from sweeps.table.reading.arrow import read_parquet
 
-    return _table(path, reading, *read_parquet(path))
+    return named_table(path.name, reading, *read_parquet(path))
 
 
 def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:
@@ -61,7 +61,7 @@ def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:
             f"{path.name} doesn't hold arrays of numbers or text that are equally long: {error}. "
             "Save it with numpy.savez(file, x=inputs, y=targets)."
         ) from None
-    return _table(path, reading, names, columns)
+    return named_table(path.name, reading, names, columns)
 
 
 def _array_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
@@ -69,11 +69,6 @@ def _array_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
         if np.lib.format.read_magic(file) == (1, 0):
             return np.lib.format.read_array_header_1_0(file)[0]
         return np.lib.format.read_array_header_2_0(file)[0]
-
-
-def _table(path: Path, reading: Reading, names: list[str], columns: list[Cells]) -> Table:
-    named = dict(zip(column_names(path.name, names), columns, strict=True))
-    return Table(path.name, named, notation_of(reading))
 
 
 def _read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Table:

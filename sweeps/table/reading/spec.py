@@ -59,8 +59,15 @@ class Reading(BaseModel):
     missing: Markers = Field(
         default=DEFAULT_MISSING, description="Cells that mean no value. An empty cell always does."
     )
-    date_order: Literal["dmy", "mdy"] | None = Field(
-        default=None, description="Whether 01/02/2024 starts with the day or the month."
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="Whether 01/02/24 starts with the day, the month or the year."
+    )
+    first_year: int | None = Field(
+        default=None,
+        ge=1000,
+        le=9000,
+        strict=True,
+        description="Years of two digits fall in the hundred years that start with this one.",
     )
 
     @field_validator("delimiter")

@@ -76,6 +76,10 @@ SAME = {
     "spaces before delimiters": csv_text(ROWS, " ,"),
     "all quoted": csv_text([[f'"{cell}"' for cell in row] for row in ROWS]),
     "delimiter at line ends": CLEAN.replace("\n", ",\n"),
+    "delimiter at the ends of rows only": CLEAN.replace("\n", ",\n").replace("year,", "year"),
+    "spaces before quotes": CLEAN.replace(",Dream", ',  "Dream"'),
+    "repeated header": csv_text([*ROWS[:200], ROWS[0], *ROWS[200:]]),
+    "a spreadsheet's error for missing": CLEAN.replace("NA", "#DIV/0!"),
     "empty for missing": CLEAN.replace("NA", ""),
     "? for missing": CLEAN.replace("NA", "?"),
     "whole numbers with a point": CLEAN.replace("2007", "2007.0"),
@@ -100,7 +104,7 @@ def test_no_row_is_lost_without_a_header(delimiter, either_reader):
     assert_array_equal(*(each.split(0, "softmax", "float64").x for each in (dataset, clean)))
 
 
-@pytest.mark.parametrize("cell", ["#DIV/0!", "39.1 mm", '"39,1"', "inf"])
+@pytest.mark.parametrize("cell", ["unknown", "39.1 mm", '"39,1"', "inf", "1_000", "+-1"])
 @pytest.mark.parametrize("row", [5, 300])
 def test_one_odd_cell_among_numbers_is_refused_with_its_place(cell, row, either_reader):
     message = refusal(with_cell(row, 2, cell), "species")
@@ -109,7 +113,7 @@ def test_one_odd_cell_among_numbers_is_refused_with_its_place(cell, row, either_
 
 
 def test_an_odd_cell_can_be_declared_missing(either_reader):
-    dataset = load_text(with_cell(300, 2, "#DIV/0!"), "species", missing=["NA", "#DIV/0!"])
+    dataset = load_text(with_cell(300, 2, "unknown"), "species", missing=["NA", "unknown"])
     assert dict(dataset.columns)["bill_length_mm"] == "number; 3 missing"
 
 
@@ -124,10 +128,9 @@ def test_an_odd_cell_can_be_declared_missing(either_reader):
         (CLEAN.encode("utf-16-le"), ["`encoding`"]),
         (CLEAN.replace("island", "sex"), ['2 columns named "sex"']),
         (CLEAN + "Total,,15021,5865,68713,1437000,,\n", ["row 345", "totals"]),
-        (CLEAN + CLEAN, ["row 345", "bill_length_mm"]),
         ("Penguins\n" + csv_text(ROWS[1:]), ["line 1", "`skip_rows: 1`"]),
         (csv_text([ROWS[0], ["", "", "mm", "mm", "mm", "g", "", ""], *ROWS[1:]]), ["`skip_rows`"]),
-        (csv_text([["Adelie", "Dream", "#REF!", *ROWS[1][3:]], *ROWS[1:]]), ["`header: false`"]),
+        (csv_text([["Adelie", "Dream", "unknown", *ROWS[1][3:]], *ROWS[1:]]), ["`header: false`"]),
         (csv_text(ROWS[:1]), ["no rows"]),
         ("", ["no rows"]),
     ],
@@ -279,7 +282,7 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read(name, monkeypatch):
         frame.to_csv(name, index=False)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 200_000)
     monkeypatch.setattr(limits, "MAX_ROWS", 10_000)
-    monkeypatch.setattr(delimited, "_regular_cells", None)
+    monkeypatch.setattr(delimited, "_large_table", None)
     monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", None)
     monkeypatch.setattr(np.lib.format, "read_array", None)
     with pytest.raises(InputError, match="rows, and the limit is 10,000"):
