@@ -5,6 +5,7 @@ come from a file, and its stdout goes into the log last, marked, for the client 
 """
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 ARGUMENTS_FILE = "arguments.json"
+SETTINGS = "GDSWEEP_JOB_SETTINGS"  # variables as JSON in hex, as Ray would expand any $ in them
 RESULT_MARK = "result> "
 
 _DEPENDENCIES = ("mlflow", "numba", "pyarrow", "pydantic", "rich", "safetensors", "typer")
@@ -21,8 +23,8 @@ _DEPENDENCIES = ("mlflow", "numba", "pyarrow", "pydantic", "rich", "safetensors"
 def main(clients_ray: str) -> int:
     if missing := [name for name in _DEPENDENCIES if find_spec(name) is None]:
         print(
-            f"The cluster's Python lacks {', '.join(missing)}. "
-            "Install this version of gdsweep, with its dependencies, on every node."
+            f"The cluster's {sys.executable} lacks {', '.join(missing)}. Install this version of "
+            "gdsweep on every node, and start Ray with that environment activated."
         )
         return 1
     if version("ray").split(".")[:2] != clients_ray.split(".")[:2]:
@@ -32,6 +34,7 @@ def main(clients_ray: str) -> int:
         )
         return 1
     arguments = json.loads(Path(ARGUMENTS_FILE).read_text(encoding="utf-8"))
+    os.environ.update(json.loads(bytes.fromhex(os.environ.pop(SETTINGS))))
     signal.signal(signal.SIGTERM, lambda *_: None)  # Ray signals the sweep too, which ends cleanly
     sweep = subprocess.run([sys.executable, "-m", "sweeps", *arguments], stdout=subprocess.PIPE)
     for line in sweep.stdout.splitlines():

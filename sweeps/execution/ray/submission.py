@@ -1,5 +1,6 @@
 """Runs a whole sweep on a cluster through Ray's Jobs API, and follows it from here."""
 
+import configparser
 import json
 import logging
 import os
@@ -32,7 +33,14 @@ _REQUEST_SECONDS = 30
 _UPLOAD_SECONDS = 600
 _LOG_BYTES_PER_SECOND = 100_000  # the API gives a log only whole
 _STOP_SECONDS = 30  # that a stopped job gets to store what it has finished
-_PASSED_ON = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
+# What says which store is meant and who is asking. Paths and hosts of this machine stay here.
+_PASSED_ON = {
+    "": re.compile("MLFLOW_(WORKSPACE|REGISTRY_URI)"),
+    "http": re.compile("MLFLOW_TRACKING_(USERNAME|PASSWORD|TOKEN|INSECURE_TLS)"),
+    "postgres": re.compile("PG(USER|PASSWORD|DATABASE|OPTIONS|SSLMODE|CHANNELBINDING)"),
+}
+_CREDENTIALS = "~/.mlflow/credentials"
+_NOT_FOUND = 127  # a shell's exit code
 _RAY_LINE = re.compile(r"Running entrypoint for job |\S+ \S+\tINFO job_manager\.py")
 _BROKEN = (OSError, RuntimeError)  # requests' errors are OSErrors, and so is a timeout
 
@@ -55,8 +63,8 @@ def submit(
     _check_store(tracking_uri)
     client = _connect(address)
     name = f"sweep-{re.sub(r'[^A-Za-z0-9]+', '-', grid_file.stem)[:40]}-{secrets.token_hex(4)}"
-    variables = {key: os.environ[key] for key in _PASSED_ON if key in os.environ} | {
-        "MLFLOW_TRACKING_URI": tracking_uri,
+    variables = {
+        job.SETTINGS: json.dumps(_store_settings(tracking_uri)).encode().hex(),
         "MLFLOW_DISABLE_TELEMETRY": "true",
         "PYTHONUTF8": "1",
         "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS),
@@ -98,6 +106,24 @@ def _check_store(uri: str) -> None:
             "machine. Give --tracking-uri an MLflow server, by the address that the cluster knows "
             "it by, such as http://mlflow:5000."
         )
+
+
+def _store_settings(uri: str) -> dict[str, str]:
+    """Return the variables with which a job opens the store as this process would."""
+    saved = configparser.ConfigParser()
+    saved.add_section("mlflow")
+    try:
+        saved.read(os.path.expanduser(_CREDENTIALS))
+        settings = {key.upper(): value for key, value in saved.items("mlflow")}
+    except configparser.Error, UnicodeError:  # whose words would quote the password
+        raise InputError(
+            f"{_CREDENTIALS}: can't be read. It takes `key = value` lines under [mlflow], with "
+            "each % written as %%."
+        ) from None
+    settings |= {key: value for key, value in os.environ.items() if value}
+    patterns = [pattern for scheme, pattern in _PASSED_ON.items() if uri.startswith(scheme)]
+    wanted = [key for key in settings if any(pattern.fullmatch(key) for pattern in patterns)]
+    return {key: settings[key] for key in wanted} | {"MLFLOW_TRACKING_URI": uri}
 
 
 def _connect(address: str) -> JobSubmissionClient:
@@ -190,6 +216,11 @@ def _follow(client: JobSubmissionClient, name: str) -> JobDetails:
 def _exit_code(details: JobDetails) -> int:
     if details.driver_exit_code in (0, 1, 2):
         return details.driver_exit_code
+    if details.driver_exit_code == _NOT_FOUND:
+        raise ServiceError(
+            "The cluster's jobs find no `python` on their PATH. Start Ray on the head with its "
+            "environment activated, or as PATH=/your/venv/bin:$PATH ray start."
+        )
     cause = (details.message or "").strip().partition("\n")[0][:200]
     raise ServiceError(
         f"The job {details.submission_id} ended as {details.status.value}. {cause} "

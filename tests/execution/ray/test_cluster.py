@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 import signal
 from importlib.metadata import version
 
@@ -10,7 +11,7 @@ import psutil
 import pytest
 import requests
 
-from gdbase.errors import InputError
+from gdbase.errors import InputError, ServiceError
 from sweeps.execution.ray import submission
 from tests.execution.ray.clusters import (
     Cluster,
@@ -57,6 +58,25 @@ def cluster(shared_sabotage):
 def server(tmp_path_factory):
     with our_server(tmp_path_factory.mktemp("server")) as server:
         yield server
+
+
+@pytest.fixture
+def submit_with(cluster, tmp_path, monkeypatch):
+    """Submit from this process with `ours` set, to a cluster that gives jobs `theirs`."""
+    submit_job = submission.JobSubmissionClient.submit_job
+
+    def submit(uri, ours, theirs):
+        def submit_altered(client, *, runtime_env, **options):
+            runtime_env["env_vars"] |= theirs
+            return submit_job(client, runtime_env=runtime_env, **options)
+
+        monkeypatch.setattr(submission.JobSubmissionClient, "submit_job", submit_altered)
+        for name, value in (cluster.client_environment | ours).items():
+            monkeypatch.setenv(name, value)
+        job = cluster.jobs_address, write_grid(tmp_path, {}), {}, []
+        return submission.submit(*job, tracking_uri=uri, detach=False)
+
+    return submit
 
 
 def on_node(cluster, folder, grid, *arguments, **environment):
@@ -182,6 +202,40 @@ def test_ctrl_c_stops_a_job_and_a_detached_one_finishes_it(
     sabotage.release()
     wait_until(lambda: api(cluster, f"jobs/{name}")["status"] == "SUCCEEDED")
     assert stored_trials(server.url, "stopped") == undisturbed
+
+
+SHOW_VARIABLES = """
+import json, os, pathlib, sys
+if "sweeps" in sys.orig_argv:
+    pathlib.Path({!r}).write_text(json.dumps(dict(os.environ)))
+    os._exit(2)
+"""
+
+
+def test_a_job_opens_the_store_with_the_clients_settings(cluster, tmp_path, submit_with):
+    (tmp_path / ".mlflow").mkdir()
+    (tmp_path / ".mlflow/credentials").write_text(
+        "[mlflow]\nmlflow_tracking_username = ann\nmlflow_tracking_password = a${X}b$HOME%%\n"
+    )
+    seen = tmp_path / "seen.json"
+    (tmp_path / "sitecustomize.py").write_text(SHOW_VARIABLES.format(str(seen)))
+    given = {"HOME": str(tmp_path), "MLFLOW_WORKSPACE": "sales", "PGPASSWORD": "${Y}$PATH"}
+
+    def settings(uri):
+        assert submit_with(uri, given, {"PYTHONPATH": str(tmp_path)}) == 2
+        variables = json.loads(seen.read_text())
+        assert variables["MLFLOW_TRACKING_URI"] == uri
+        names = "MLFLOW_WORKSPACE PGPASSWORD MLFLOW_TRACKING_USERNAME MLFLOW_TRACKING_PASSWORD"
+        return [variables.get(name) for name in names.split()]
+
+    assert settings("http://127.0.0.1:9") == ["sales", None, "ann", "a${X}b$HOME%"]
+    assert settings("postgresql://${Z}@127.0.0.1:9/runs") == ["sales", "${Y}$PATH", None, None]
+
+
+def test_a_head_whose_path_lacks_python_is_named(tmp_path, submit_with):
+    (tmp_path / "bash").symlink_to(shutil.which("bash"))
+    with pytest.raises(ServiceError, match=r"no `python` on their PATH.*environment activated"):
+        submit_with("http://127.0.0.1:9", {}, {"PATH": str(tmp_path)})
 
 
 def refusal(tmp_path, address, code, environment, *arguments):
