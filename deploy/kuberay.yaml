@@ -1,4 +1,4 @@
-# A Ray cluster for gdsweep, for the KubeRay operator. It needs your image's name below, and a
+# A Ray cluster for gdsweep, for KubeRay 1.6 or newer. It needs your image's name below, and a
 # secret named gdsweep-ray. See docs/deployment.md.
 apiVersion: ray.io/v1
 kind: RayCluster
@@ -6,6 +6,15 @@ metadata:
   name: gdsweep
 spec:
   rayVersion: "2.61.0"
+  # This puts the token into every container of Ray's, the autoscaler's included.
+  authOptions: {mode: token, secretName: gdsweep-ray}
+  enableInTreeAutoscaling: true
+  autoscalerOptions:
+    version: v2
+    idleTimeoutSeconds: 60
+    securityContext: &container-security
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
   headGroupSpec:
     serviceType: ClusterIP
     rayStartParams:
@@ -14,7 +23,7 @@ spec:
       object-store-memory: "1000000000"
     template:
       spec:
-        automountServiceAccountToken: false
+        automountServiceAccountToken: true # the autoscaler adds and removes workers with it
         terminationGracePeriodSeconds: 40 # a node takes up to 30 s to drain
         securityContext: &pod-security
           runAsNonRoot: true
@@ -22,20 +31,13 @@ spec:
         containers:
           - name: ray-head
             image: &image registry.example.org/gdsweep:0.1.0
-            env: &environment
-              - {name: RAY_AUTH_MODE, value: token}
-              - name: RAY_AUTH_TOKEN
-                valueFrom:
-                  secretKeyRef: {name: gdsweep-ray, key: auth_token}
             ports:
               - {name: gcs-server, containerPort: 6379}
               - {name: dashboard, containerPort: 8265}
             resources:
               requests: {cpu: "2", memory: 6Gi}
               limits: {cpu: "2", memory: 6Gi}
-            securityContext: &container-security
-              allowPrivilegeEscalation: false
-              capabilities: {drop: [ALL]}
+            securityContext: *container-security
             # KubeRay's own probes may call wget, which the image lacks.
             readinessProbe: &probe
               httpGet: {path: /api/healthz, port: 52365}
@@ -46,7 +48,7 @@ spec:
             livenessProbe: *probe
   workerGroupSpecs:
     - groupName: workers
-      replicas: 2
+      replicas: 0
       minReplicas: 0
       maxReplicas: 64
       rayStartParams:
@@ -59,7 +61,6 @@ spec:
           containers:
             - name: ray-worker
               image: *image
-              env: *environment
               resources: # KubeRay gives Ray as many cores as the limit
                 requests: {cpu: "4", memory: 4Gi}
                 limits: {cpu: "4", memory: 4Gi}

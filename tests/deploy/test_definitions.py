@@ -117,8 +117,13 @@ def test_the_build_gets_what_it_needs_and_nothing_private():
 def test_the_manifest_has_the_pinned_ray_and_a_token_on_every_node():
     cluster = yaml.safe_load((ROOT / "deploy/kuberay.yaml").read_text())["spec"]
     assert f"ray=={cluster['rayVersion']}" in (ROOT / "constraints.txt").read_text().split()
-    for group in [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]:
-        [container] = group["template"]["spec"]["containers"]
-        variables = {variable["name"]: variable for variable in container["env"]}
-        assert variables["RAY_AUTH_MODE"]["value"] == "token"
-        assert "secretKeyRef" in variables["RAY_AUTH_TOKEN"]["valueFrom"]
+    assert cluster["authOptions"] == {"mode": "token", "secretName": "gdsweep-ray"}
+
+
+def test_the_manifest_has_what_autoscaling_needs():
+    cluster = yaml.safe_load((ROOT / "deploy/kuberay.yaml").read_text())["spec"]
+    [workers] = cluster["workerGroupSpecs"]
+    assert cluster["enableInTreeAutoscaling"] is True
+    assert workers["minReplicas"] == 0 < workers["maxReplicas"]
+    assert cluster["headGroupSpec"]["template"]["spec"]["automountServiceAccountToken"] is True
+    assert workers["template"]["spec"]["automountServiceAccountToken"] is False
