@@ -31,10 +31,12 @@ def supervised(
     """
     program = [sys.executable, "-P", "-m", __name__, str(grace), folder, *command]
     janitor = subprocess.Popen(program, stdin=subprocess.PIPE, process_group=0, **options)
+    starter = os.getpid()
     try:
         yield janitor
     finally:
-        janitor.communicate(b"\n")  # closing would not do: a fork of ours may hold the pipe too
+        if os.getpid() == starter:  # a fork of ours holds the pipe too, so closing would not do
+            janitor.communicate(b"\n")
 
 
 def _supervise(grace: str, folder: str, *command: str) -> int:

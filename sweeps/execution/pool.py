@@ -19,6 +19,9 @@ class Pool(Protocol):
     def window(self) -> int:
         """Return how many tasks should be in flight now: at least 1."""
 
+    def want(self, cores: int) -> None:
+        """Say how many cores the work that is left could use, for an autoscaler to provide."""
+
     def share(self, value: Any) -> Any:
         """Return a handle that passes `value` to any number of tasks, until it is dropped."""
 
@@ -47,6 +50,9 @@ class InlinePool:
 
     def window(self) -> int:
         return 1
+
+    def want(self, cores: int) -> None:
+        pass
 
     def share(self, value: Any) -> Any:
         return value

@@ -80,9 +80,9 @@ class Sabotage:
         calls = [Call(int(pid), size, int(epoch)) for pid, size, epoch in lines]
         return [call for call in calls if batch_size is None or call.batch_size == str(batch_size)]
 
-    def await_held(self, count):
+    def await_held(self, count, seconds=60):
         """Return the pids of the processes that are held, once there are `count`."""
-        wait_until(lambda: len(self.calls(HELD)) >= count)
+        wait_until(lambda: len(self.calls(HELD)) >= count, seconds)
         return [call.pid for call in self.calls(HELD)]
 
 

@@ -1,48 +1,29 @@
-"""Gives a sweep a pool on the Ray that its placement names.
+"""Gives a sweep a pool on the Ray that its placement names."""
 
-Ray's driver takes over its process: signals, standard output, variables, and its very life when
-the head is lost. So unless the caller has a Ray already, the driver is a child: see `relay.py`.
-"""
-
+import atexit
 import os
-import pickle
-import select
-import socket
 import sys
-import tempfile
-import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import count
-from subprocess import DEVNULL
-from typing import Any
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple
 
-from gdbase.errors import ServiceError
-from gdbase.janitor import supervised
-from gdengine.cache import cache_folder
-from sweeps.execution.cores import local_cores
 from sweeps.execution.placement import Placement
-from sweeps.execution.pool import Lost, Pool
-from sweeps.execution.ray.addresses import reach
+from sweeps.execution.pool import Pool
+from sweeps.execution.ray.relay_pool import RelayedPool, relayed
 
-_RELAY = (sys.executable, "-P", "-m", "sweeps.execution.ray.relay")
-_RELAY_ENVIRONMENT = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_ENABLE_AUTO_CONNECT": "0",
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or `uv run` has Ray upload the working folder
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps loopback as it is
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
-_IMPATIENT = {  # Ray would try to join for minutes
-    "RAY_NUM_REDIS_GET_RETRIES": "1",
-    "RAY_nums_py_gcs_reconnect_retry": "1",
-    "RAY_py_gcs_connect_timeout_s": "5",
-    "RAY_gcs_server_request_timeout_seconds": "5",
-}
-_LONGEST_TEMPORARY = 22  # bytes; Ray puts Unix sockets under it, and their paths are limited
-_START_SECONDS = 60
+WARM_SECONDS = 300
+
+
+class _Idle(NamedTuple):
+    placement: Placement
+    pool: RelayedPool
+    exits: ExitStack
+    timer: threading.Timer
+
+
+# By process, as a fork must leave its parent's alone. Whoever pops one has it to themselves.
+_idle: dict[int, _Idle] = {}
 
 
 @contextmanager
@@ -51,112 +32,40 @@ def connect(placement: Placement) -> Iterator[Pool]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         from sweeps.execution.ray.pool import RayPool
 
-        yield RayPool(placement.workers)
-    else:
-        with _relayed(placement) as pool:
-            yield pool
-
-
-@contextmanager
-def _relayed(placement: Placement) -> Iterator[RelayedPool]:
-    if placement.address not in (None, "auto"):
-        reach(str(placement.address))
-    short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_TEMPORARY
-    folder = tempfile.mkdtemp(prefix="gdsweep-", dir=None if short else "/tmp")
-    private = {
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.urandom(32).hex(),
-        # If the cache is a temporary one, workers share it and leave none of their own.
-        "GDSWEEP_CACHE": str(cache_folder("kernels").parent),
-    }
-    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    ours, theirs = socket.socketpair()
-    cores = placement.workers or (0 if placement.address else local_cores())
-    with (
-        ours,
-        supervised(
-            [*_RELAY, str(theirs.fileno()), folder, placement.address or "", str(cores)],
-            folder=folder,
-            env=os.environ
-            | _RELAY_ENVIRONMENT
-            | path
-            | (_IMPATIENT if placement.address else private),
-            pass_fds=[theirs.fileno()],
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-        ),
-    ):
-        theirs.close()
-        yield RelayedPool(ours)
-
-
-@dataclass(eq=False)
-class _Handle:
-    number: int
-
-
-class RelayedPool:
-    """A `RayPool` in the relay. Only `collect` has an answer, so a silent Ray holds nothing up."""
-
-    def __init__(self, channel: socket.socket) -> None:
-        self._channel = channel
-        self._answers = channel.makefile("rb")
-        self._numbers = count()
-        self._open: set[int] = set()
-        self._dropped: list[int] = []
-        self._cores = self._window = 0
-        self._asked = True  # the relay's first answer says that Ray is up
-        self.collect(_START_SECONDS)
-        if self._asked:
-            raise ServiceError(f"Ray didn't answer in {_START_SECONDS} s. Check its nodes' load.")
-
-    def cores(self) -> int:
-        return self._cores
-
-    def window(self) -> int:
-        return self._window
-
-    def share(self, value: Any) -> _Handle:
-        handle = _Handle(next(self._numbers))
-        weakref.finalize(handle, self._dropped.append, handle.number)
-        arrays: list[pickle.PickleBuffer] = []
-        pickled = pickle.dumps(value, buffer_callback=arrays.append)
-        self._send("share", handle.number, pickled, arrays)
-        return handle
-
-    def submit(self, task: bytes, shared: Sequence[_Handle], memory: float) -> int:
-        self._open.add(ticket := next(self._numbers))
-        self._send("submit", ticket, task, [handle.number for handle in shared], memory)
-        return ticket
-
-    def collect(self, timeout: float) -> list[tuple[int, bytes | Lost]]:
-        if not self._asked:
-            self._send("collect", timeout)
-            self._asked = True
-        if not select.select([self._channel], [], [], timeout)[0]:
-            return []
+        yield RayPool(placement.workers, may_grow=False)
+        return
+    with ExitStack() as exits:
+        pool = _reuse(placement, exits) or exits.enter_context(relayed(placement))
         try:
-            answer = pickle.load(self._answers)
-        except EOFError, OSError, pickle.UnpicklingError:
-            raise ServiceError(
-                "Ray is gone: its head was lost, or a process of its own was killed, perhaps for "
-                "lack of memory. Finished runs are kept: run the sweep again to continue."
-            ) from None
-        if isinstance(answer, ServiceError):
-            raise answer
-        self._asked = False
-        replies, self._cores, self._window = answer
-        replies = [(ticket, reply) for ticket, reply in replies if ticket in self._open]
-        self._open -= {ticket for ticket, _ in replies}
-        return replies
+            yield pool
+        finally:
+            if placement.keep_warm and placement.address is None:
+                _keep(placement, pool, exits.pop_all())
 
-    def cancel(self) -> None:
-        self._open.clear()
-        self._send("cancel")
 
-    def _send(self, *message: Any) -> None:
-        # Of a relay that has ended, `collect` tells.
-        with suppress(ConnectionError), self._channel.makefile("wb") as stream:
-            while self._dropped:
-                pickle.dump(("drop", self._dropped.pop()), stream)
-            pickle.dump(message, stream)
+@atexit.register
+def stop_warm_ray() -> None:
+    """Stop the private Ray that waits for this process's next sweep, if there is one."""
+    if idle := _idle.pop(os.getpid(), None):
+        idle.timer.cancel()
+        idle.exits.close()
+
+
+def _reuse(placement: Placement, exits: ExitStack) -> RelayedPool | None:
+    if idle := _idle.pop(os.getpid(), None):
+        idle.timer.cancel()
+        exits.enter_context(idle.exits)
+        if idle.placement == placement and idle.pool.answers():
+            return idle.pool
+        exits.close()
+    return None
+
+
+def _keep(placement: Placement, pool: RelayedPool, exits: ExitStack) -> None:
+    pool.cancel()
+    idle = _Idle(placement, pool, exits, threading.Timer(WARM_SECONDS, stop_warm_ray))
+    idle.timer.daemon = True
+    if pool.is_sound and _idle.setdefault(os.getpid(), idle) is idle:
+        idle.timer.start()
+    else:  # or another thread has left one
+        exits.close()

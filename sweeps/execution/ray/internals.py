@@ -9,7 +9,6 @@ import os
 import runpy
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,6 +31,7 @@ _CONFIG = {
     "process_group_cleanup_enabled": False,  # workers stay in our process group
     "enable_pipe_based_agent_to_parent_health_check": True,
     "enable_worker_prestart": True,
+    "worker_niceness": 0,  # or any busy program beside the sweep starves it
 }
 _IDLE = '/bin/sh -c "read _"'  # until the raylet closes its pipe
 _AGENT_PORTS = (
@@ -91,14 +91,10 @@ def _start_raylet_and_wait(self: node.Node, *arguments: Any) -> None:
 
 
 def _spawn(command: Sequence[str], kind: str, **_: Any) -> Any:
-    is_raylet = kind == ray_constants.PROCESS_TYPE_RAYLET
-    process = subprocess.Popen(_lean_raylet(command) if is_raylet else command)
-
-    def share_its_fate() -> None:
-        process.wait()
-        os._exit(1)
-
-    threading.Thread(target=share_its_fate, daemon=True).start()
+    if kind == ray_constants.PROCESS_TYPE_RAYLET:
+        command = _lean_raylet(command)
+    # A thread of ours couldn't watch over it: Ray holds the GIL while it waits for a port.
+    process = subprocess.Popen(["/bin/sh", "-c", '"$@"; kill -s KILL $PPID', "sh", *command])
     return services.ProcessInfo(process, None, None, *[False] * 5)
 
 

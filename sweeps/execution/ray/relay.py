@@ -57,7 +57,7 @@ class _Unread:
         )
 
 
-def _serve(requests: BinaryIO, answers: BinaryIO, most_cores: int | None) -> None:
+def _serve(requests: BinaryIO, answers: BinaryIO, pool: RayPool) -> None:
     inbox: SimpleQueue[Any] = SimpleQueue()
 
     def listen() -> None:  # always, so that the sweep never waits to be heard
@@ -66,7 +66,6 @@ def _serve(requests: BinaryIO, answers: BinaryIO, most_cores: int | None) -> Non
 
     threading.excepthook = lambda _: os._exit(1)
     threading.Thread(target=listen, daemon=True).start()
-    pool = RayPool(most_cores)
     shared: dict[int, Any] = {}
     tickets: dict[int, int] = {}  # the sweep's, by the pool's
     inbox.put(("collect", 0))
@@ -83,6 +82,8 @@ def _serve(requests: BinaryIO, answers: BinaryIO, most_cores: int | None) -> Non
                 replies = [(tickets.pop(ticket), reply) for ticket, reply in pool.collect(timeout)]
                 pickle.dump((replies, pool.cores(), pool.window()), answers)
                 answers.flush()
+            case "want", cores:
+                pool.want(cores)
             case ("cancel",):
                 pool.cancel()
 
@@ -97,8 +98,8 @@ def main(descriptor: str, folder: str, address: str, cores: str) -> None:
 
             start_private_ray(int(cores), Path(folder))
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it is for the sweep, which ends us in order
-        most_cores = int(cores) if address else None
-        _serve(channel.makefile("rb"), channel.makefile("wb"), most_cores)
+        pool = RayPool(int(cores) if address else None, may_grow=bool(address))
+        _serve(channel.makefile("rb"), channel.makefile("wb"), pool)
     except Exception as error:
         if not isinstance(error, ServiceError):
             cause = (" ".join(str(error).split())[:300] or type(error).__name__).rstrip(".")

@@ -1,5 +1,6 @@
 """A real Ray cluster of several nodes, on loopback, that reports to nobody."""
 
+import json
 import os
 import secrets
 import shutil
@@ -23,12 +24,12 @@ def free_port():
         return server.getsockname()[1]
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=60, pause=0.05):
     """Return the first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -71,6 +72,10 @@ def title(process):
     return ""
 
 
+def program(process):
+    return os.path.basename(title(process).partition(" ")[0])
+
+
 def kill_family(process):
     members = family(process)
     for member in members:
@@ -96,7 +101,7 @@ class Cluster:
     `environment` is added to that of every node. A client needs `client_environment`.
     """
 
-    def __init__(self, *, head_cores=1, jobs_api=True, environment=None):
+    def __init__(self, *, head_cores=1, jobs_api=True, environment=None, autoscaling=None):
         self.folder = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))  # short, for its sockets
         self._environment = {
             **os.environ,
@@ -120,6 +125,10 @@ class Cluster:
             f"--ray-client-server-port={free_port()}",
             "--no-monitor",
         ]
+        if autoscaling:
+            autoscaling["provider"]["gcs_address"] = self.address
+            (config := self.folder / "autoscaling.json").write_text(json.dumps(autoscaling))
+            self._head_flags[-1] = f"--autoscaling-config={config}"
         self._head_cores = head_cores
 
     def __enter__(self):

@@ -17,6 +17,7 @@ from tests.execution.ray.clusters import (
     alive,
     family,
     private_ray_environment,
+    program,
     title,
     wait_until,
 )
@@ -42,8 +43,8 @@ def held_midway(tmp_path, sabotage, **environment):
     return command
 
 
-def flag_of(processes, program, name):
-    [process] = [p for p in processes if title(p).partition(" ")[0].endswith(program)]
+def flag_of(processes, of, name):
+    [process] = [p for p in processes if program(p) == of]
     return next(flag for flag in process.cmdline() if flag.startswith(name)).partition("=")[2]
 
 
@@ -65,9 +66,10 @@ def test_ray_is_private_and_runs_only_what_training_needs(tmp_path, sabotage, un
     with held_midway(tmp_path, sabotage, HOME=str(home), GDSWEEP_CACHE=cache, **awkward) as command:
         driver, janitor, relay, *children = processes = family(command.process)
         assert "gdbase.janitor" in title(janitor) and "ray.relay" in title(relay)
-        programs = [os.path.basename(title(child).partition(" ")[0]) for child in children]
-        assert sorted(programs) == ["gcs_server", "ray::train", "ray::train", "raylet", *["sh"] * 2]
+        programs = sorted(map(program, children))
+        assert programs == ["gcs_server", "ray::train", "ray::train", "raylet", *["sh"] * 4]
         assert addresses_in_use(processes) == {"127.0.0.1"}
+        assert {process.nice() for process in processes} == {driver.nice()}, "no fair share"
 
         folder = ray_folder(processes)
         assert stat.S_IMODE(folder.stat().st_mode) == 0o700
@@ -127,6 +129,20 @@ def test_sigterm_while_ray_starts_leaves_nothing_behind(tmp_path):
         command.process.terminate()
         command.finish(143)
     assert "SIGTERM" not in command.stderr
+    assert not any(map(alive, processes))
+
+
+def test_a_control_store_that_is_killed_while_ray_starts_ends_the_sweep(tmp_path):
+    def control_stores():
+        return [p for p in family(command.process) if program(p) == "gcs_server"]
+
+    with Command(tmp_path, write_grid(tmp_path, GRID | {"epochs": 10**6})) as command:
+        [store] = wait_until(control_stores, pause=0.005)
+        processes = family(command.process)
+        store.kill()
+        command.process.wait(25)  # Ray would wait 30 s for its port, or 60 s for its return
+        command.finish(1)
+    assert "run the sweep again" in command.stderr.splitlines()[-1]
     assert not any(map(alive, processes))
 
 
@@ -202,8 +218,10 @@ def train(seed):
     return sweeps.run("grid.yaml", overrides=[f"grid.seed={seed}"], workers=1).trained
 
 import ray
+from sweeps.execution.ray.connection import stop_warm_ray
 before = surroundings()
 trained = [train(0), train(1)]
+stop_warm_ray()
 assert surroundings() == before and not ray.is_initialized()
 
 ray.init("local", num_cpus=1, include_dashboard=False, _temp_dir=os.environ["OWN_RAY"])
