@@ -11,7 +11,6 @@ from ruamel.yaml import Node
 
 from gdbase.errors import InputError
 from gdbase.wording import Key, dotted, shown
-from gdbase.wording import nearest as nearest
 from gdbase.yamlfile.parser import MAX_BYTES, MAX_DEPTH, ParseError, line_of, parse
 
 if TYPE_CHECKING:

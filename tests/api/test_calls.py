@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 import sweeps
-from tests.support import DIABETES, history, run_grid, runs, write_grid
+from tests.support import DIABETES, PENGUINS, history, run_grid, runs, write_grid
 
 
 def run(grid, data=DIABETES, **more):
@@ -84,3 +86,21 @@ def test_load_gives_the_same_outcome_and_trains_nothing():
     page = html.unescape(loaded._repr_html_())
     assert "<svg" in page
     assert "&lt;b&gt;" in page
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "arrow"])
+def test_a_frame_shares_the_runs_and_predictions_of_its_file(library):
+    table = pd.read_csv(PENGUINS["path"])
+    frame = {"pandas": pd.DataFrame, "polars": pl.from_pandas, "arrow": pa.table}[library](table)
+    path = write_grid({"alpha": [0.1, 0.3], "epochs": 5}, PENGUINS)
+    filed = run_grid(path)
+    grid = {
+        "name": "grid",
+        "data": {"target": "species"},
+        "grid": {"alpha": [0.1, 0.3], "epochs": 5},
+    }
+    for framed in (sweeps.run(grid, data=frame, ray=False), sweeps.load(path, data=frame)):
+        assert (framed.trained, framed.best) == (0, filed.best)
+    answers = framed.predict(frame, probabilities=True)
+    assert (answers["species"] == table["species"]).mean() > 0.9
+    pd.testing.assert_frame_equal(answers, filed.predict(table, probabilities=True))
