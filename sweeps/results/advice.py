@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from gdbase.wording import counted
+from gdbase.wording import counted, shown
 from sweeps.grid.axes import HYPERPARAMETERS, SEEDS, Interval
+from sweeps.model.model import Evaluation
 from sweeps.planning.settings import show
 from sweeps.planning.space import Space
 from sweeps.planning.trials import Curve
@@ -58,6 +59,14 @@ def advise(
     if not converging and _still_improving(entries, curves):
         epochs = counted(winner.setting.values["epochs"], "epoch")
         yield f"The winner was still improving after {epochs}. Try more."
+
+
+def never_predicted(seen: Evaluation) -> Iterator[str]:
+    if len(never := np.setdiff1d(seen.actual, seen.predicted)):
+        yield (
+            f"The winner never predicts {shown(seen.classes[never[0]])}. Try "
+            "`class_weight: balanced`, or use `sweep predict --probabilities`."
+        )
 
 
 def _told_apart(

@@ -40,6 +40,11 @@ class Metric(NamedTuple):
         return CONVERGENCE if self.by_convergence else self.name
 
     @property
+    def test_name(self) -> str:
+        """The same score's name on the test rows."""
+        return f"test_{self.name.partition('_')[2]}"
+
+    @property
     def needs(self) -> list[str]:
         """The metrics to read of each run."""
         return [self.name, _EPOCHS] if self.tolerance else [self.name]
@@ -134,8 +139,7 @@ class Leaderboard:
 
     @property
     def test_name(self) -> str:
-        """The name of the score that ranks, on the test rows."""
-        return f"test_{self.metric.name.partition('_')[2]}"
+        return self.metric.test_name
 
     @property
     def winner(self) -> Entry | None:

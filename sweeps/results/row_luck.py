@@ -6,13 +6,12 @@ two settings share drops out of the gap between them. The work is bounded, whate
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gdengine import predict
-from sweeps.model.model import Model
+from sweeps.model.model import Model, predict_together
 from sweeps.planning.settings import digest
 from sweeps.results.ranking import Entry, Metric
 from sweeps.table.dataset import Dataset
@@ -33,7 +32,7 @@ class RowLuck(NamedTuple):
     """Variances due to the held-out rows, for some places on one leaderboard. All is JSON."""
 
     of: str  # a digest of the score and the runs that were measured
-    places: list[int]  # on the leaderboard, ascending from 0
+    places: list[int]  # among its complete settings, ascending from 0
     own: list[float]  # of each one's score
     gap: list[float]  # of its difference from the winner's
     freedom: int
@@ -51,9 +50,10 @@ def row_luck(
     `dataset` is None if the table has changed or gone. `load` reads the models of run ids.
     Returns None if no rows are held out, or if they can't be had.
     """
-    chosen = _choose(ranked)
-    if not chosen or metric.by_convergence or not metric.name.startswith("val_"):
+    ranked = [entry for entry in ranked if entry.complete]
+    if not ranked or not metric.name.startswith("val_"):
         return None
+    chosen = _choose(ranked)
     keys = (ranked[p].setting.keys[i] for by in chosen.values() for p in by for i in by[p])
     places = [*next(iter(chosen.values()))]
     of = digest(" ".join([metric.name, str(places), *keys]))
@@ -78,9 +78,7 @@ def row_luck(
 
 def _choose(ranked: Sequence[Entry]) -> dict[int, dict[int, list[int]]]:
     """The runs to measure, as indices among a setting's runs, by fold and then by place."""
-    count = next((place for place, entry in enumerate(ranked) if not entry.complete), len(ranked))
-    if not count:
-        return {}
+    count = len(ranked)
     places = [*range(min(count, MOST_SETTINGS))]
     if count > MOST_SETTINGS:
         half = MOST_SETTINGS // 2
@@ -105,16 +103,14 @@ def _deviations(models: Sequence[Model], rows: Rows, name: str, folds: int) -> F
     truth, predicted = predict_together(models, rows.take(blocks >= 0))
     blocks = blocks[blocks >= 0]
     labels = np.flatnonzero(np.bincount(blocks))
-    if len(labels) < 2:
-        return np.zeros((len(models), 1))
+    without = [blocks != label for label in labels] if len(labels) > 1 else []
     with np.errstate(all="ignore"):
-        without = (blocks != label for label in labels)
         scores = [score(rows.roles.task, truth[rest], predicted[:, rest]) for rest in without]
     # A block can hold all the rows of a class, without which some scores have no value.
-    left_out = np.column_stack(
-        [each[name] for each in scores if name in each] or [np.zeros(len(models))]
-    )
-    count = left_out.shape[1]
+    valued = [each[name] for each in scores if np.isfinite(each.get(name, np.nan)).all()]
+    if (count := len(valued)) < 2:
+        return np.zeros((len(models), 1))
+    left_out = np.column_stack(valued)
     return (left_out - left_out.mean(axis=1, keepdims=True)) * np.sqrt(share * (count - 1) / count)
 
 
@@ -145,23 +141,3 @@ def _deal(rows: Rows, count: int, most_rows: int) -> tuple[NDArray[np.intp], flo
 
 def _shuffled(count: int) -> NDArray[np.intp]:
     return np.argsort(mix(np.arange(1, count + 1, dtype=np.uint64)))
-
-
-def predict_together(models: Sequence[Model], rows: Rows) -> tuple[NDArray[Any], Floats]:
-    """The truth and the predictions, (models, rows, outputs), as `score` takes them."""
-    alike: dict[Any, dict[Any, list[int]]] = {}
-    for index, model in enumerate(models):
-        network = model.network
-        shapes = [(layer.weight.shape, layer.weight.dtype) for layer in network.layers]
-        kind = network.activation, network.output, *shapes
-        alike.setdefault(model.encoding.json, {}).setdefault(kind, []).append(index)
-    predicted: dict[int, Floats] = {}
-    for kinds in alike.values():
-        encoding = models[next(iter(kinds.values()))[0]].encoding
-        x = encoding.inputs(encoding.values(rows.roles.features), rows.indices, "float64")
-        for indices in kinds.values():
-            outputs = predict([models[index].network for index in indices], x)
-            predicted.update(zip(indices, encoding.target.decode(outputs), strict=True))
-    columns = [column.values[rows.indices] for column in rows.roles.targets]
-    truth = np.column_stack(columns) if rows.roles.task == "regression" else columns[0]
-    return truth, np.stack([predicted[index] for index in range(len(models))])

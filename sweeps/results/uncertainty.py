@@ -107,7 +107,8 @@ def _variance_of_mean(values: Floats) -> Floats:
 def _at_every_place(rows: RowLuck, variances: list[float], runs: _Runs) -> Floats:
     """A setting that wasn't measured gets an error between its neighbours', by its score."""
     costs, errors = runs.by_fold.mean(axis=1), np.minimum(np.sqrt(variances), _LARGEST)
-    found = np.interp(costs, costs[rows.places], errors)
+    ascending = np.argsort(costs[rows.places], kind="stable")  # convergence ranks otherwise
+    found = np.interp(costs, costs[rows.places][ascending], errors[ascending])
     found[rows.places] = errors
     return np.square(found)
 

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gdbase.wording import shown
 from sweeps.model.model import Evaluation, Model
 from sweeps.planning.settings import new_epochs
-from sweeps.results.advice import advise
+from sweeps.results.advice import advise, never_predicted
 from sweeps.results.ranking import Entry, Leaderboard, Metric, Step
 from sweeps.results.row_luck import RowLuck, row_luck
 from sweeps.results.uncertainty import compare
@@ -28,7 +25,7 @@ REQUESTS_AT_ONCE = 8
 class Findings(NamedTuple):
     choice: Choice
     board: Leaderboard
-    evaluation: Evaluation | None  # of the winner
+    evaluation: Callable[[], Evaluation | None]  # of the winner; on demand, as it loads kernels
     kept: dict[str, Any]  # for the summary run: what can't be found again without the table
 
 
@@ -40,7 +37,7 @@ def gather(
     recorded: Mapping[str, Any] = {},
 ) -> Findings:
     """`dataset` is None if the table has changed since. `recorded` is an earlier `kept`."""
-    plan, winner = choice.plan, choice.ranked[0]
+    plan, winner, load = choice.plan, choice.ranked[0], cache(load)
     metric, basis, method = plan.metric, plan.space.basis, plan.grid.spec.search.method
     curves = store.curves(finished_ids(winner)[:TOP_RUNS], "val_loss" if basis.held_out else "loss")
 
@@ -52,23 +49,25 @@ def gather(
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
             return [*pool.map(read, run_ids)]
 
-    kept = recorded.get("row_luck")
-    rows = row_luck(choice.ranked, metric, dataset, load_all, kept and RowLuck(**kept))
+    @cache
+    def evaluation() -> Evaluation | None:
+        if dataset is None or choice.model is None:
+            return None
+        return evaluate(dataset, choice.model, winner, metric, load)
+
+    earlier = recorded.get("row_luck")
+    rows = row_luck(choice.ranked, metric, dataset, load_all, earlier and RowLuck(**earlier))
     compare(choice.ranked, metric, rows)
     advice = advise(choice.ranked, plan.space, metric, [*curves.values()], rows is not None)
     notes = [*choice.gaps, *advice]
-    evaluation, test_scores = None, recorded.get("test_scores", {})
+    test_scores, test_baselines = (recorded.get(k, {}) for k in ("test_scores", "test_baselines"))
     if dataset and choice.model:
-        evaluation = evaluate(dataset, choice.model, winner, metric, load)
-        if dataset.test_rows:
-            test_scores = {f"test_{name}": value for name, value in evaluation.scores.items()}
-        if evaluation.classes and len(
-            never := np.setdiff1d(evaluation.actual, evaluation.predicted)
-        ):
-            notes.append(
-                f"The winner never predicts {shown(evaluation.classes[never[0]])}. Try "
-                "`class_weight: balanced`, or use `sweep predict --probabilities`."
-            )
+        load(choice.model.run_id)  # a damaged model must be noticed, even if nothing scores it
+        if dataset.test_rows and (seen := evaluation()):
+            test_scores = {f"test_{name}": value for name, value in seen.scores.items()}
+            test_baselines = dataset.test_baseline(choice.model.fold)
+        if dataset.classes and (seen := evaluation()):
+            notes += never_predicted(seen)
     by_score_over_time = method != "grid" and not metric.by_convergence
     board = Leaderboard(
         experiment=plan.grid.experiment,
@@ -80,15 +79,16 @@ def gather(
         progress=_progress(choice.searched, metric) if by_score_over_time else [],
         notes=notes,
         test_scores=test_scores,
+        test_baseline=test_baselines.get(metric.test_name),
     )
-    kept = {"test_scores": test_scores, "row_luck": rows and rows._asdict()}
-    return Findings(choice, board, evaluation, kept)
+    kept = {"test_scores": test_scores, "test_baselines": test_baselines}
+    return Findings(choice, board, evaluation, kept | {"row_luck": rows and rows._asdict()})
 
 
 def report_of(findings: Findings, store: Store) -> str:
     from sweeps.report.page import render
 
-    choice, board, evaluation = findings.choice, findings.board, findings.evaluation
+    choice, board, evaluation = findings.choice, findings.board, findings.evaluation()
     ids = [run_id for entry in choice.ranked[:TOP] for run_id in finished_ids(entry)[:TOP_RUNS]]
     names = ["loss", "val_loss"] if choice.plan.space.basis.held_out else ["loss"]
     return render(board, {name: store.curves(ids, name) for name in names}, evaluation)

@@ -2,12 +2,16 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from sweeps.cli.boards import print_outcome
 from sweeps.grid.axes import Choices
+from sweeps.grid.spec import read_grid
 from sweeps.results.advice import advise
+from sweeps.running.sweep import open_sweep
 from tests.report.boards import board_of, full_grid
-from tests.support import EXAMPLES, run_grid, write_grid
+from tests.support import DIABETES, EXAMPLES, run_grid, write_grid
 
 ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)
 
@@ -67,6 +71,14 @@ def test_advice(grid, said, unsaid):
     assert not any(words in notes for words in unsaid), notes
 
 
-def test_the_search_example_gets_no_advice_that_its_ties_contradict():
-    board = run_grid(EXAMPLES / "search.yaml").leaderboard
+def test_the_search_example_gets_sound_advice_and_a_baseline_of_its_test_rows(capsys):
+    outcome = run_grid(EXAMPLES / "search.yaml")
+    board, dataset = outcome.leaderboard, open_sweep(read_grid(EXAMPLES / "search.yaml")).dataset
+    target = np.loadtxt(DIABETES["path"], delimiter=",", skiprows=1)[:, -1]
+    train, test = (target[dataset.rows_of(part, 0).indices] for part in ("train", "test"))
+    expected = np.sqrt(np.mean(np.square(test - train.mean())))
+    print_outcome(outcome, 1)
+
+    assert outcome.to_json()["test_baseline"] == pytest.approx(expected)
+    assert f"The baseline on the test rows: test_rmse {expected:.5g}" in capsys.readouterr().out
     assert not any("Try beyond" in note for note in board.notes)

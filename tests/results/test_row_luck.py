@@ -151,3 +151,10 @@ def test_the_order_of_a_grid_changes_nothing():
         return [(e.setting.identity, e.score, pytest.approx(e.error), e.tied) for e in entries]
 
     assert board(1, "forwards") == board(-1, "backwards")
+
+
+@pytest.mark.parametrize("name", ["auc", "f1", "average_precision", "balanced_accuracy"])
+def test_a_class_with_one_held_out_row_leaves_the_error_finite(name):
+    x = np.random.default_rng(0).normal(size=100)
+    data = write_table(x=x, y=np.arange(100) < 5) | {"task": "classification"}
+    assert 0 <= winner_of(data, rank_by=f"val_{name}").error < 1
