@@ -19,6 +19,7 @@ from scipy import stats
 
 import gdengine
 from sweeps.grid.spec import read_grid
+from sweeps.model.files import Member
 from sweeps.model.model import Model, predict_together
 from sweeps.results import ranking
 from sweeps.results.row_luck import row_luck
@@ -53,7 +54,7 @@ class Trained:
             results = gdengine.train([trial.config for trial in own], split.x, split.y)
             for trial, result in zip(own, results, strict=True):
                 if result.network:
-                    self.models[trial.key] = Model(result.network, split.encoding)
+                    self.models[trial.key] = Model((Member(result.network, split.encoding),))
                     self.keys_by_fold[fold].append(trial.key)
 
     def ranked(self, part="validation"):

@@ -62,8 +62,8 @@ def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, li
     shape_of = functools.cache(dataset.shape)  # each call goes through the rows
     found: dict[Hashable, tuple[Family, list[list[Trial]]]] = {}
     for key, group in groups.items():
-        _, config, fold, _ = group[0]
-        shape = shape_of(fold, config.output)
+        _, config, fold, preparation = group[0]
+        shape = shape_of(fold, config.output, preparation)
         family = _family(config, shape)
         small = 8 * dataset.folds * family.split_bytes <= HELD_SPLIT_BYTES  # to hold all folds
         if small and (folds := packing.fold_key(config, *shape)):

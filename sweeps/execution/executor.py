@@ -116,7 +116,7 @@ class _Session:
 
     def split(self, key: SplitKey) -> Any:
         if key not in self.splits:
-            self.splits[key] = self.pool.share(self._dataset.split(*key[:3]))
+            self.splits[key] = self.pool.share(self._dataset.split(*key))
         return self.splits[key]
 
     def close(self, *, cleanly: bool) -> None:

@@ -11,10 +11,10 @@ def export(model: Model, path: Path) -> None:
     """Write safetensors or ONNX, by suffix."""
     match path.suffix.lower():
         case ".safetensors":
-            path.write_bytes(weights_file(model.network, model.encoding))
+            path.write_bytes(weights_file(model.members))
         case ".onnx":
             from sweeps.model.onnx_file import onnx_file
 
-            path.write_bytes(onnx_file(model.network, model.encoding))
+            path.write_bytes(onnx_file(model.members, model.encoding))
         case _:
             raise InputError(f"{path.name} names no format. End it with .safetensors or .onnx.")

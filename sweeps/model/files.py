@@ -3,9 +3,9 @@
 import json
 import platform
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
@@ -36,34 +36,53 @@ signature:
 Tensors = Mapping[str, NDArray[Any]]
 
 
+class Member(NamedTuple):
+    """One network of a model, behind the preprocessing that it was trained with."""
+
+    network: Network
+    encoding: Encoding
+    share: float = 1.0  # of the model's prediction
+
+
 def model_files(network: Network, encoding: Encoding) -> dict[str, bytes]:
+    return run_files([Member(network, encoding)])
+
+
+def run_files(members: Sequence[Member]) -> dict[str, bytes]:
     """The files of a run's model, by path under its artifact folder."""
-    return {WEIGHTS_PATH: weights_file(network, encoding), "model/MLmodel": _mlmodel(encoding)}
+    return {WEIGHTS_PATH: weights_file(members), "model/MLmodel": _mlmodel(members)}
 
 
-def _mlmodel(encoding: Encoding) -> bytes:
+def _mlmodel(members: Sequence[Member]) -> bytes:
     """The signature has inputs only to keep the server from reading a code as a number.
 
     With them, MLflow insists on exact column names.
     """
     inputs = None
-    if codes := encoding.text_columns:
-        names = [feature.name for feature in encoding.features]
+    if codes := {name for member in members for name in member.encoding.text_columns}:
+        names = [feature.name for feature in members[0].encoding.features]
         inputs = json.dumps([{"name": n, "type": "string" if n in codes else "any"} for n in names])
     return _MLMODEL.format(python=platform.python_version(), inputs=json.dumps(inputs)).encode()
 
 
-def weights_file(network: Network, encoding: Encoding) -> bytes:
-    tensors = tensors_of(network)
-    return safetensors.numpy.save(tensors, {METADATA_KEY: describe(network, encoding, tensors)})
+def weights_file(members: Sequence[Member]) -> bytes:
+    tensors = tensors_of(members)
+    return safetensors.numpy.save(tensors, {METADATA_KEY: describe(members, tensors)})
 
 
-def describe(network: Network, encoding: Encoding, tensors: Tensors) -> str:
+def describe(members: Sequence[Member], tensors: Tensors) -> str:
     """Everything about a model but its weights, as JSON that ends in a checksum of both."""
-    head = (
-        f'{{"format":{FORMAT_VERSION},"activation":"{network.activation}",'
-        f'"output":"{network.output}","encoding":{encoding.json}'
-    )
+    units = [f'"activation":"{n.activation}","output":"{n.output}"' for n, *_ in members]
+    if len(members) == 1:
+        body = f'{units[0]},"encoding":{members[0].encoding.json}'
+    else:
+        encodings = [*dict.fromkeys(member.encoding.json for member in members)]
+        listed = (
+            f'{{{text},"encoding":{encodings.index(encoding.json)},"share":{share!r}}}'
+            for text, (_, encoding, share) in zip(units, members, strict=True)
+        )
+        body = f'"members":[{",".join(listed)}],"encodings":[{",".join(encodings)}]'
+    head = f'{{"format":{FORMAT_VERSION},{body}'
     return f"{head}{_CHECKSUM}{_checksum(head, tensors)}}}"
 
 
@@ -80,21 +99,27 @@ def _checksum(head: str, tensors: Tensors) -> int:
     return checksum
 
 
-def tensors_of(network: Network) -> dict[str, NDArray[Any]]:
+def prefixes(members: int) -> list[str]:
+    """What the names of each member's tensors start with."""
+    return ["layers"] if members == 1 else [f"members.{n}.layers" for n in range(members)]
+
+
+def tensors_of(members: Sequence[Member]) -> dict[str, NDArray[Any]]:
     return {
-        f"layers.{index}.{name}": np.ascontiguousarray(tensor)
-        for index, layer in enumerate(network.layers)
+        f"{prefix}.{index}.{name}": np.ascontiguousarray(tensor)
+        for prefix, member in zip(prefixes(len(members)), members, strict=True)
+        for index, layer in enumerate(member.network.layers)
         for name, tensor in (("weight", layer.weight), ("bias", layer.bias))
         if tensor is not None
     }
 
 
-def layers_of(source: str, tensors: Tensors) -> tuple[Layer, ...]:
+def layers_of(source: str, tensors: Tensors, prefix: str = "layers") -> tuple[Layer, ...]:
     layers: list[Layer] = []
-    while (weight := tensors.get(f"layers.{len(layers)}.weight")) is not None:
-        layers.append(Layer(weight, tensors.get(f"layers.{len(layers)}.bias")))
+    while (weight := tensors.get(f"{prefix}.{len(layers)}.weight")) is not None:
+        layers.append(Layer(weight, tensors.get(f"{prefix}.{len(layers)}.bias")))
     try:
-        check_layers("layers", layers)
+        check_layers(prefix, layers)
     except ValueError as error:
         raise DamagedError(f"{source}: {error} Use a file from `sweep export`.") from None
     return tuple(layers)
@@ -123,4 +148,8 @@ def parse_safetensors(source: str, content: bytes) -> tuple[Tensors, Mapping[str
 def read_layers(path: Path) -> tuple[Layer, ...]:
     """The weights alone of a safetensors file, which any program may have written."""
     tensors, _ = parse_safetensors(path.name, read_bytes(path))
+    if "members.0.layers.0.weight" in tensors:
+        raise InputError(
+            f"{path.name} holds a blend of networks. Export one of them, with `--run ID`."
+        )
     return layers_of(path.name, tensors)

@@ -1,22 +1,23 @@
-"""A network together with the preprocessing that it was trained behind."""
+"""Networks together with the preprocessing that they were trained behind."""
 
 import json
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+import statistics
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-import gdengine
 from gdbase.errors import DamagedError, InputError
-from gdengine import Network
+from gdengine import Network, predict
 from gdengine.config import PARAMETERS
 from sweeps.model import files
+from sweeps.model.files import Member
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding
+from sweeps.table.features import Category, Feature, Number
 from sweeps.table.matching import codes_among
 from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.reading.columns import Column
@@ -34,12 +35,15 @@ class Evaluation(NamedTuple):
     predicted: NDArray[Any]
     targets: tuple[str, ...]
     classes: tuple[str, ...]
+    probabilities: Floats | None = None  # (rows, classes)
+    sources: tuple[tuple[Model, Rows], ...] = ()  # which model predicted which of the rows
 
 
 @dataclass(frozen=True)
 class Model:
-    network: Network
-    encoding: Encoding
+    """One network, or a blend: the sum of its members' predictions, each times its share."""
+
+    members: tuple[Member, ...]
     checked: bool = True  # False if its file has format 1, and so no checksum to show damage
 
     @classmethod
@@ -73,20 +77,47 @@ class Model:
                     f"{source} is damaged: it doesn't match its checksum. Run the sweep again, "
                     "and `sweep export` if you exported it."
                 )
-            encoding = _encoding(json.dumps(description["encoding"]))
-            activation, output = (
-                PARAMETERS[name].parse(description[name]) for name in ("activation", "output")
+            listed = description.get("members") or [description | {"encoding": 0}]
+            documents = description.get("encodings") or [description["encoding"]]
+            encodings = [_encoding(json.dumps(document)) for document in documents]
+            members = tuple(
+                _member(source, tensors, prefix, item, encodings[item["encoding"]])
+                for prefix, item in zip(files.prefixes(len(listed)), listed, strict=True)
             )
-            layers = files.layers_of(source, tensors)
-            ends = layers[0].weight.shape[1], layers[-1].weight.shape[0]
-            if ends != (encoding.width, encoding.target.width):
-                raise ValueError(ends)
-        except AttributeError, KeyError, TypeError, ValueError:
+        except AttributeError, LookupError, TypeError, ValueError:
             raise DamagedError(
                 f"{source} is damaged, or doesn't describe its network and columns as gdsweep "
                 "does. Use a file from `sweep export`."
             ) from None
-        return cls(Network(layers, activation, output), encoding, checked)
+        return cls(members, checked)
+
+    @property
+    def network(self) -> Network:
+        """That of a model which is no blend."""
+        [member] = self.members
+        return member.network
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        """The columns that it reads and predicts, with all that any member has seen of them."""
+        first, *others = (self.members[places[0]].encoding for places in self.by_encoding)
+        if not others:
+            return first
+        features = (encoding.features for encoding in (first, *others))
+        return replace(first, features=tuple(map(_merged, zip(*features, strict=True))))
+
+    @cached_property
+    def by_encoding(self) -> list[list[int]]:
+        """The places of the members, in groups that take the same inputs."""
+        groups: dict[Encoding, list[int]] = {}
+        for place, member in enumerate(self.members):
+            groups.setdefault(member.encoding, []).append(place)
+        return [*groups.values()]
+
+    @property
+    def outputs(self) -> int:
+        target = self.members[0].encoding.target
+        return len(target.labels if isinstance(target, Classes) else target.names)
 
     def predict(self, table: Table, rows: Indices | None = None) -> Floats:
         """(rows, targets) in the targets' own units, or (rows, classes) of probabilities."""
@@ -95,20 +126,43 @@ class Model:
 
     def answers(self, source: str, columns: Sequence[Column], rows: Indices) -> Floats:
         """The same, from the columns that the encoding has read."""
-        encoding = self.encoding
-        values = encoding.values(columns)
-        weight = self.network.layers[0].weight
-        outputs = np.empty((len(rows), encoding.target.width), weight.dtype)
-        step = _BLOCK_CELLS // encoding.width
-        for start in range(0, len(rows), step):
-            inputs = encoding.inputs(values, rows[start : start + step], weight.dtype)
-            outputs[start : start + step] = self.network.predict(inputs)
-        if len(overflowed := rows[~np.isfinite(outputs).all(axis=1)]):
+        predicted = np.zeros((len(rows), self.outputs))
+        for _, block, term in self.terms(columns, rows):
+            predicted[block] += term
+        if len(overflowed := rows[~np.isfinite(predicted).all(axis=1)]):
             raise InputError(
                 f"{source}, row {overflowed[0] + 1} is too far from the training rows to "
                 "compute with. Correct its largest values, or empty them."
             )
-        return encoding.target.decode(outputs)
+        return predicted
+
+    def terms(
+        self, columns: Sequence[Column], rows: Indices
+    ) -> Iterator[tuple[int, slice, Floats]]:
+        """Yield a member's place, a block of `rows`, and its share of their prediction.
+
+        An output that overflows gives NaN.
+        """
+        for places in self.by_encoding:
+            encoding = self.members[places[0]].encoding
+            values = encoding.values(columns)
+            alike: dict[Hashable, list[int]] = {}
+            for place in places:
+                alike.setdefault(_kind(self.members[place].network), []).append(place)
+            networks = {place: self.members[place].network for place in places}
+            dtype = np.result_type(*{n.layers[0].weight.dtype for n in networks.values()})
+            step = max(_BLOCK_CELLS // max(encoding.width, len(places) * self.outputs), 1)
+            for start in range(0, len(rows), step):
+                block = slice(start, start + step)
+                inputs = encoding.inputs(values, rows[block], dtype)
+                for group in alike.values():
+                    outputs = predict([networks[place] for place in group], inputs)
+                    with np.errstate(all="ignore"):
+                        decoded = encoding.target.decode(
+                            np.where(np.isinf(outputs), np.nan, outputs)
+                        )
+                    for place, each in zip(group, decoded, strict=True):
+                        yield place, block, self.members[place].share * each
 
     def evaluate(self, rows: Rows) -> Evaluation:
         """Score the model on `rows`, which may come from a later version of its table."""
@@ -135,14 +189,19 @@ class Model:
         scores = {
             name: float(each[0]) for name, each in score(task, actual, predicted[None]).items()
         }
-        answers = predicted.argmax(axis=1) if classes else predicted
-        return Evaluation(scores, actual, answers, target.names, classes)
+        answers, chances = (predicted.argmax(axis=1), predicted) if classes else (predicted, None)
+        return Evaluation(scores, actual, answers, target.names, classes, chances, ((self, rows),))
 
 
-@lru_cache(maxsize=64)
-def _encoding(text: str) -> Encoding:
-    """The runs of one fold share one."""
-    return Encoding.from_document(json.loads(text))
+def mixture(parts: Iterable[tuple[Model, float]]) -> Model:
+    """The sum of models of one dataset, each with its share."""
+    return Model(
+        tuple(
+            member._replace(share=member.share * share)
+            for model, share in parts
+            for member in model.members
+        )
+    )
 
 
 def predict_together(models: Sequence[Model], rows: Rows) -> tuple[NDArray[Any], Floats]:
@@ -150,21 +209,59 @@ def predict_together(models: Sequence[Model], rows: Rows) -> tuple[NDArray[Any],
 
     The models must have been trained on the table of `rows`, with its roles.
     """
+    together = mixture((model, 1) for model in models)
+    owners = [owner for owner, model in enumerate(models) for _ in model.members]
     columns = [replace(c, values=c.values[rows.indices]) for c in rows.roles.features]
-    inputs: dict[str, NDArray[Any]] = {}
-    alike = defaultdict(list)
-    for index, (network, encoding) in enumerate((m.network, m.encoding) for m in models):
-        if encoding.json not in inputs:
-            values = encoding.values(columns)
-            inputs[encoding.json] = encoding.inputs(values, np.arange(len(rows)), np.float64)
-        layers = tuple((w.shape, w.dtype, bias is None) for w, bias in network.layers)
-        alike[encoding.json, network.activation, network.output, layers].append(index)
-    predicted: dict[int, Floats] = {}
-    for (text, *_), indices in alike.items():
-        outputs = gdengine.predict([models[index].network for index in indices], inputs[text])
-        with np.errstate(all="ignore"):
-            decoded = models[indices[0]].encoding.target.decode(outputs)
-        predicted.update(zip(indices, decoded, strict=True))
-    truth = np.column_stack([column.values[rows.indices] for column in rows.roles.targets])
-    classes = rows.roles.task == "classification"
-    return truth[:, 0] if classes else truth, np.stack([predicted[n] for n in range(len(models))])
+    predicted = np.zeros((len(models), len(rows), together.outputs))
+    for place, block, term in together.terms(columns, np.arange(len(rows))):
+        predicted[owners[place], block] += term
+    return rows.truth(), predicted
+
+
+def pooled(parts: Sequence[Evaluation]) -> Evaluation:
+    """The rows of all parts, and the mean of each score that all have."""
+    first = parts[0]
+    shared = [name for name in first.scores if all(name in part.scores for part in parts)]
+    chances = [part.probabilities for part in parts if part.probabilities is not None]
+    return first._replace(
+        scores={name: statistics.fmean(part.scores[name] for part in parts) for name in shared},
+        actual=np.concatenate([part.actual for part in parts]),
+        predicted=np.concatenate([part.predicted for part in parts]),
+        probabilities=np.concatenate(chances) if chances else None,
+        sources=tuple(source for part in parts for source in part.sources),
+    )
+
+
+def _kind(network: Network) -> Hashable:
+    shapes = ((layer.weight.shape, layer.weight.dtype) for layer in network.layers)
+    return network.activation, network.output, *shapes
+
+
+def _merged(features: Sequence[Feature]) -> Feature:
+    """One column's features from several folds, as one that has seen what any of them has."""
+    first = replace(features[0], indicator=any(each.indicator for each in features))
+    if isinstance(first, Category):
+        labels = (label for f in features if isinstance(f, Category) for label in f.labels)
+        return replace(first, labels=(*dict.fromkeys(labels),))
+    seen = [each.seen for each in features if isinstance(each, Number) and each.seen]
+    if not seen:
+        return first
+    low, high = min(each.low for each in seen), max(each.high for each in seen)
+    return replace(first, seen=seen[0]._replace(low=low, high=high))
+
+
+def _member(
+    source: str, tensors: files.Tensors, prefix: str, item: Mapping[str, Any], encoding: Encoding
+) -> Member:
+    activation, output = (PARAMETERS[name].parse(item[name]) for name in ("activation", "output"))
+    layers = files.layers_of(source, tensors, prefix)
+    ends = layers[0].weight.shape[1], layers[-1].weight.shape[0]
+    if ends != (encoding.width, encoding.target.width):
+        raise ValueError(ends)
+    return Member(Network(layers, activation, output), encoding, float(item.get("share", 1)))
+
+
+@lru_cache(maxsize=64)
+def _encoding(text: str) -> Encoding:
+    """The runs of one fold share one."""
+    return Encoding.from_document(json.loads(text))

@@ -1,19 +1,20 @@
 """A model as an ONNX graph from raw columns to predictions, in standard operators only."""
 
+import functools
 import itertools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gdbase.errors import DamagedError, InputError
-from gdengine import Network
-from sweeps.model.files import METADATA_KEY, Tensors, describe, tensors_of
+from sweeps.model.files import METADATA_KEY, Member, Tensors, describe, prefixes, tensors_of
 from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
-from sweeps.table.features import Category, Date, Number
+from sweeps.table.features import Category, Date, Feature, Number
 from sweeps.table.matching import lost_in_floats, truth_of, twins
+from sweeps.table.preparation import FARTHEST, SOFT_LIMIT
 from sweeps.table.reading.notation import (
     ERRORS,
     SHORT_CODE,
@@ -53,6 +54,7 @@ class _Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
         self._taken = set(reserved)
+        self._made: dict[Hashable, str] = {}  # so that a blend's members share what they can
         self._numbers = itertools.count()
 
     def fresh(self, name: str) -> str:
@@ -62,21 +64,21 @@ class _Graph:
         return name
 
     def constant(self, value: Any, name: str | None = None) -> str:
-        name = self.fresh(name or f"constant.{next(self._numbers)}")
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
-        return name
+        array = np.asarray(value)
+        key = name or (array.dtype.str, repr(array.tolist()))
+        if key not in self._made:
+            self._made[key] = self.fresh(name or f"constant.{next(self._numbers)}")
+            self.constants.append(numpy_helper.from_array(array, self._made[key]))
+        return self._made[key]
 
     def __call__(self, operator: str, *arguments: Any, **attributes: Any) -> str:
         names = [each if isinstance(each, str) else self.constant(each) for each in arguments]
-        result = self.fresh(f"{operator}.{next(self._numbers)}")
-        self.nodes.append(helper.make_node(operator, names, [result], **attributes))
-        return result
-
-    def split(self, texts: str, **attributes: Any) -> str:
-        """The pieces of `texts`, along a new last axis."""
-        pieces = self("StringSplit", texts, **attributes)
-        self.nodes[-1].output.append(self.fresh(f"{pieces}.counts"))
-        return pieces
+        key = (operator, *names, *attributes.items())
+        if key not in self._made:
+            self._made[key] = result = self.fresh(f"{operator}.{next(self._numbers)}")
+            counts = [self.fresh(f"{result}.counts")] if operator == "StringSplit" else []
+            self.nodes.append(helper.make_node(operator, names, [result, *counts], **attributes))
+        return self._made[key]
 
     def column(self, name: str, element: int) -> str:
         """Declare an input of shape (rows,), and return it as (rows, 1)."""
@@ -89,39 +91,36 @@ class _Graph:
         self.outputs.append(helper.make_tensor_value_info(name, element, ["rows", *shape]))
 
 
-def onnx_file(network: Network, encoding: Encoding) -> bytes:
-    graph = _Graph([feature.name for feature in encoding.features])
-    notation = Notation(encoding.missing)
-    parts = []
-    for feature in encoding.features:
-        if isinstance(feature, Category):
-            parts += _category(graph, feature, notation)
-        elif isinstance(feature, Date):
-            parts += _date(graph, feature, notation)
-        else:
-            parts += _number(graph, feature, notation)
-    element = helper.np_dtype_to_tensor_dtype(network.layers[0].weight.dtype)
-    values = graph("Concat", *(graph("Cast", part, to=element) for part in parts), axis=1)
+def onnx_file(members: Sequence[Member], whole: Encoding) -> bytes:
+    """`whole` has the members' columns, with all their labels."""
+    features, target = whole.features, whole.target
+    graph = _Graph([feature.name for feature in features])
+    columns = [graph.column(feature.name, _element(feature)) for feature in features]
+    for feature, declared in zip(features, graph.inputs, strict=True):
+        if isinstance(feature, Number) and feature.seen and feature.seen.mark:
+            declared.doc_string = f"5 stands for 5 {feature.seen.mark}"
+    tensors = tensors_of(members)
+    names = {name: graph.constant(tensor, name) for name, tensor in tensors.items()}
+    inputs = functools.cache(functools.partial(_inputs, graph, columns))
+    terms = []
+    for prefix, (network, encoding, share) in zip(prefixes(len(members)), members, strict=True):
+        values = inputs(encoding, helper.np_dtype_to_tensor_dtype(network.layers[0].weight.dtype))
+        units = [network.activation] * (len(network.layers) - 1) + [network.output]
+        for index, unit in enumerate(units):
+            layer = [names[name] for name in names if name.startswith(f"{prefix}.{index}.")]
+            values = graph(_UNITS[unit], graph("Gemm", values, *layer, transB=1))
+        decoded = _decoded(graph, encoding.target, graph("Cast", values, to=_DOUBLE))
+        terms.append(graph("Mul", decoded, share))
+    _outputs(graph, target, graph("Sum", *terms))
 
-    tensors = {name: graph.constant(tensor, name) for name, tensor in tensors_of(network).items()}
-    units = [network.activation] * (len(network.layers) - 1) + [network.output]
-    for index, unit in enumerate(units):
-        layer = [tensors[name] for name in tensors if name.startswith(f"layers.{index}.")]
-        values = graph(_UNITS[unit], graph("Gemm", values, *layer, transB=1))
-    values = graph("Cast", values, to=_DOUBLE)
-    if isinstance(encoding.target, Classes):
-        _classes(graph, encoding.target, values)
-    else:
-        _quantities(graph, encoding.target, values)
-
-    model = helper.make_model(
+    proto = helper.make_model(
         helper.make_graph(graph.nodes, "gdsweep", graph.inputs, graph.outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="gdsweep",
     )
-    helper.set_model_props(model, {METADATA_KEY: describe(network, encoding, tensors_of(network))})
-    return model.SerializeToString()
+    helper.set_model_props(proto, {METADATA_KEY: describe(members, tensors)})
+    return proto.SerializeToString()
 
 
 def parse_onnx(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]:
@@ -135,9 +134,34 @@ def parse_onnx(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]
     tensors = {
         tensor.name.rstrip("_"): numpy_helper.to_array(tensor)
         for tensor in model.graph.initializer
-        if tensor.name.startswith("layers.") and tensor.data_location == TensorProto.DEFAULT
+        if tensor.name.startswith(("layers.", "members."))
+        and tensor.data_location == TensorProto.DEFAULT
     }
     return tensors, {entry.key: entry.value for entry in model.metadata_props}
+
+
+def _element(feature: Feature) -> int:
+    if isinstance(feature, Category):
+        numbers = [label_number(label) for label in feature.labels]
+        exact = not lost_in_floats(feature.labels, feature.match_case)
+        return _DOUBLE if numbers and None not in numbers and exact else _STRING
+    return _STRING if isinstance(feature, Date) else _DOUBLE
+
+
+def _inputs(graph: _Graph, columns: Sequence[str], encoding: Encoding, element: int) -> str:
+    notation = Notation(encoding.missing)
+    parts = []
+    for feature, column, declared in zip(encoding.features, columns, graph.inputs, strict=True):
+        if isinstance(feature, Date):
+            parts += _date(graph, feature, column, notation)
+        elif isinstance(feature, Number):
+            missing = _is_missing(graph, column, notation.missing_numbers)
+            parts += _scaled(graph, feature, column, missing)
+        elif declared.type.tensor_type.elem_type == _DOUBLE:
+            parts += _codes(graph, feature, column, notation)
+        else:
+            parts += _labels(graph, feature, column, notation)
+    return graph("Concat", *(graph("Cast", part, to=element) for part in parts), axis=1)
 
 
 def _is_missing(graph: _Graph, values: str, markers: Sequence[float]) -> str:
@@ -147,30 +171,30 @@ def _is_missing(graph: _Graph, values: str, markers: Sequence[float]) -> str:
     return missing
 
 
-def _number(graph: _Graph, feature: Number, notation: Notation) -> list[str]:
-    values = graph.column(feature.name, _DOUBLE)
-    if feature.seen and feature.seen.mark:
-        graph.inputs[-1].doc_string = f"5 stands for 5 {feature.seen.mark}"
-    return _scaled(graph, feature, values, _is_missing(graph, values, notation.missing_numbers))
-
-
 def _scaled(graph: _Graph, feature: Number, values: str, missing: str) -> list[str]:
     filled = graph("Where", missing, feature.fill, feature.fill if feature.constant else values)
     scaled = graph("Div", graph("Sub", filled, feature.offset), feature.scale)
-    return [scaled, *[missing] * feature.indicator]
+    if feature.limited:
+        scaled = graph("Clip", scaled, -FARTHEST, FARTHEST)
+        squared = graph("Div", graph("Mul", scaled, scaled), SOFT_LIMIT**2)
+        scaled = graph("Div", scaled, graph("Sqrt", graph("Add", squared, 1.0)))
+    parts = [scaled, *[missing] * feature.indicator]
+    if feature.edges:
+        ramps = graph("Div", graph("Sub", filled, feature.edges[:-1]), np.diff(feature.edges))
+        parts.append(graph("Sub", graph("Clip", ramps, 0.0, 1.0), feature.means))
+    return parts
 
 
-def _date(graph: _Graph, feature: Date, notation: Notation) -> list[str]:
-    texts = graph.column(feature.name, _STRING)
+def _date(graph: _Graph, feature: Date, texts: str, notation: Notation) -> list[str]:
     missing = _matches(graph, texts, _missing_pattern(notation))
     # Casting the word to a number fails the run, so that no other form of date is misread.
     others = graph("Where", missing, _text("1970-01-01"), _text("not-an-ISO date"))
     pattern = _ISO_DATE.format("|".join(_zones(feature)))
     texts = graph("Where", graph("RegexFullMatch", texts, pattern=pattern), texts, others)
-    texts = graph("Gather", graph.split(texts, delimiter="+"), 0, axis=2)
+    texts = graph("Gather", graph("StringSplit", texts, delimiter="+"), 0, axis=2)
     for separator in "-T:Z":
         texts = _spaced(graph, texts, separator)
-    words = graph.split(graph("StringConcat", texts, _text(" 0 0 0")))
+    words = graph("StringSplit", graph("StringConcat", texts, _text(" 0 0 0")))
     year, month, day, hour, minute, second = (
         graph("Cast", graph("Gather", words, index, axis=2), to=_INT64 if index < 5 else _DOUBLE)
         for index in range(6)
@@ -202,7 +226,9 @@ def _zones(feature: Date) -> list[str]:
 
 def _spaced(graph: _Graph, texts: str, separator: str) -> str:
     """`texts` with spaces for two separators, cut at a third. ONNX can't replace text."""
-    parts = graph.split(graph("StringConcat", texts, _text(separator * 2)), delimiter=separator)
+    parts = graph(
+        "StringSplit", graph("StringConcat", texts, _text(separator * 2)), delimiter=separator
+    )
     joined, *rest = (graph("Gather", parts, index, axis=2) for index in range(3))
     for part in rest:
         joined = graph("StringConcat", graph("StringConcat", joined, _text(" ")), part)
@@ -223,13 +249,13 @@ def _text(text: str) -> NDArray[Any]:
     return np.array(text, object)
 
 
-def _category(graph: _Graph, feature: Category, notation: Notation) -> list[str]:
+def _codes(graph: _Graph, feature: Category, values: str, notation: Notation) -> list[str]:
     numbers = [label_number(label) for label in feature.labels]
-    if numbers and None not in numbers and not lost_in_floats(feature.labels, feature.match_case):
-        values = graph.column(feature.name, _DOUBLE)
-        missing = _is_missing(graph, values, notation.missing_numbers)
-        return [graph("Equal", values, numbers), *[missing] * feature.indicator]
-    values = graph.column(feature.name, _STRING)
+    missing = _is_missing(graph, values, notation.missing_numbers)
+    return [graph("Equal", values, numbers)] * bool(numbers) + [missing] * feature.indicator
+
+
+def _labels(graph: _Graph, feature: Category, values: str, notation: Notation) -> list[str]:
     shared = twins(feature.labels, feature.match_case)
     patterns = [_label_pattern(feature, label, label in shared) for label in feature.labels]
     patterns += [_missing_pattern(notation, feature.labels)] * feature.indicator
@@ -264,19 +290,25 @@ def _pattern(text: str, match_case: bool) -> str:
     return words if match_case else f"(?i:{words})"
 
 
-def _quantities(graph: _Graph, target: Quantities, outputs: str) -> None:
-    values = graph("Add", graph("Mul", outputs, target.scales), target.offsets)
-    for index, name in enumerate(target.names):
-        graph.output(name, graph("Gather", values, index, axis=1), _DOUBLE)
-
-
-def _classes(graph: _Graph, target: Classes, outputs: str) -> None:
+def _decoded(graph: _Graph, target: Quantities | Classes, outputs: str) -> str:
+    if isinstance(target, Quantities):
+        values = graph("Add", graph("Mul", outputs, target.scales), target.offsets)
+        if target.transform:
+            values = graph("Exp", values)
+        return graph("Sub", values, 1.0) if target.transform == "log1p" else values
     if target.width == 1:
         outputs = graph("Concat", graph("Sub", 1.0, outputs), outputs, axis=1)
     shares = graph("Max", outputs, MIN_PROBABILITY)
-    shares = graph("Div", shares, graph("ReduceSum", shares, [1]))
-    likeliest = graph("ArgMax", shares, axis=1, keepdims=0)
+    return graph("Div", shares, graph("ReduceSum", shares, [1]))
+
+
+def _outputs(graph: _Graph, target: Quantities | Classes, predicted: str) -> None:
+    if isinstance(target, Quantities):
+        for index, name in enumerate(target.names):
+            graph.output(name, graph("Gather", predicted, index, axis=1), _DOUBLE)
+        return
+    likeliest = graph("ArgMax", predicted, axis=1, keepdims=0)
     graph.output(
         target.names[0], graph("Gather", np.array(target.labels, object), likeliest), _STRING
     )
-    graph.output("probabilities", shares, _DOUBLE, len(target.labels))
+    graph.output("probabilities", predicted, _DOUBLE, len(target.labels))

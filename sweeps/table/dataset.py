@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from gdbase.errors import InputError
 from gdbase.wording import counted, shown
 from sweeps.table import remarks
-from sweeps.table.encoding import MIN_PROBABILITY, Classes, Encoding, Quantities
+from sweeps.table.encoding import MIN_PROBABILITY, TRANSFORMS, Classes, Encoding, Quantities
 from sweeps.table.features import FEATURES, Feature, Number, has_hours
 from sweeps.table.hashing import Hashes, row_hashes
+from sweeps.table.preparation import PLAIN, Preparation
 from sweeps.table.reading.cells import Indices
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.limits import MAX_CELLS, MAX_INPUTS
@@ -50,7 +51,7 @@ class Dataset:
         self._spec = spec
         self._table = source.table
         self._roles = roles = assign_roles(source, spec)
-        self._features: dict[int | None, tuple[Feature, ...]] = {}
+        self._features: dict[tuple[int | None, Preparation], tuple[Feature, ...]] = {}
         self.task = roles.task
         self.targets = tuple(column.name for column in roles.targets)
         self.classes = roles.targets[0].labels
@@ -59,6 +60,8 @@ class Dataset:
 
         rows, positions, self._unlabelled = self._usable_rows()
         self._check_width(len(rows))
+        if spec.transform:
+            self._check_transform(rows)
         self._partition = partition(spec, roles, rows, positions)
         self.rows = len(rows)
         self.test_rows = len(self._partition.test())
@@ -93,6 +96,19 @@ class Dataset:
                 f"{shown(widest.name)} has {len(widest.labels):,} labels: merge some, or `drop` it."
             )
 
+    def _check_transform(self, rows: Indices) -> None:
+        name, key = self._spec.transform, ("data", "transform")
+        if self.classes:
+            raise InputError("classes have no logarithm. Leave `transform` out.", key=key)
+        for column in self._roles.targets:
+            if len(low := rows[column.values[rows] <= TRANSFORMS[name].above]):
+                raise InputError(
+                    f"{self._table.place(column.name, low[0])} is {column.values[low[0]]:g}, and "
+                    f"{name} needs targets above {TRANSFORMS[name].above}. "
+                    + "Use log1p for targets that may be 0, or leave `transform` out.",
+                    key=key,
+                )
+
     @cached_property
     def _hashes(self) -> Hashes:
         return row_hashes([*self._roles.features, *self._roles.targets])
@@ -101,12 +117,14 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes with the parsed values in use, their roles, preprocessing or the split."""
         roles = self._roles
-        description = [
+        description: list[Any] = [
             PREPROCESSING_VERSION,
             [(column.name, column.kind, column.match_case) for column in roles.features],
             [self.task, self.targets, self.classes],
             [self._spec.standardized, sorted(set(self._spec.missing)), self._partition.chained],
         ]
+        if self._spec.transform:
+            description.append({"transform": self._spec.transform})
         if newer := self._newer_inputs():
             description.append(newer)
         digest = hashlib.sha256(json.dumps(description).encode())
@@ -151,14 +169,16 @@ class Dataset:
         notes += remarks.split_notes(self._roles, self._partition, self._hashes, self.folds)
         return notes
 
-    def shape(self, fold: int | None, output: str) -> Shape:
-        encoding = self._encoding(fold, output)
+    def shape(self, fold: int | None, output: str, preparation: Preparation = PLAIN) -> Shape:
+        encoding = self._encoding(fold, output, preparation)
         training, validation = self._partition.training(fold), self._partition.validation(fold)
         return Shape(len(training), len(validation), encoding.width, encoding.target.width)
 
-    def split(self, fold: int | None, output: str, dtype: str) -> Split:
+    def split(
+        self, fold: int | None, output: str, dtype: str, preparation: Preparation = PLAIN
+    ) -> Split:
         """The arrays of a fold, encoded by what its training rows alone show."""
-        encoding = self._encoding(fold, output)
+        encoding = self._encoding(fold, output, preparation)
         values = encoding.values(self._roles.features)
 
         def arrays(rows: Indices) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -210,21 +230,30 @@ class Dataset:
         return held_out if len(held_out) else self._partition.training(fold)
 
     def _truth(self, rows: Indices) -> NDArray[Any]:
-        columns = [column.values[rows] for column in self._roles.targets]
-        return columns[0] if self.classes else np.column_stack(columns)
+        return Rows(self._table, rows, self._roles).truth()
 
-    def _encoding(self, fold: int | None, output: str) -> Encoding:
+    def _encoding(self, fold: int | None, output: str, preparation: Preparation) -> Encoding:
         rows, standardize = self._partition.training(fold), self._spec.standardized
-        if fold not in self._features:
+        if (fold, preparation) not in self._features:
 
             def fit(column: Column) -> Feature:
-                return FEATURES[column.kind].fit(column, rows, standardize)
+                return FEATURES[column.kind].fit(column, rows, standardize, preparation)
 
-            self._features[fold] = tuple(each(fit, self._roles.features, len(rows)))
+            self._features[fold, preparation] = tuple(each(fit, self._roles.features, len(rows)))
+        features = self._features[fold, preparation]
+        inputs = sum(feature.width for feature in features) if preparation.bins else 0
+        if inputs > MAX_INPUTS or self.rows * inputs > MAX_CELLS:
+            raise InputError(
+                f"With `bins: {preparation.bins}`, {self._table.source} would become {self.rows:,} "
+                f"rows of {inputs:,} inputs, and the limits are {MAX_INPUTS:,} inputs and "
+                f"{MAX_CELLS:,} cells. Use fewer bins."
+            )
         target: Classes | Quantities
         if self.classes:
             target = Classes.fit(self._roles.targets[0], output)
         else:
-            target = Quantities.fit(self.targets, self._truth(rows), output, standardize)
+            target = Quantities.fit(
+                self.targets, self._truth(rows), output, standardize, self._spec.transform
+            )
         names = tuple(self._table.names())
-        return Encoding(self._features[fold], target, self._spec.missing, names, self._table.header)
+        return Encoding(features, target, self._spec.missing, names, self._table.header)

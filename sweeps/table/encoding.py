@@ -1,10 +1,10 @@
 """The way from raw columns to a network's inputs, and from its outputs to the user's units."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -22,35 +22,57 @@ MIN_PROBABILITY = 1e-15  # keeps the log loss of a confident mistake finite
 _BLOCK_CELLS = 1 << 20
 
 
+class Transform(NamedTuple):
+    forward: Callable[[Floats], Floats]
+    back: Callable[[Floats], Floats]
+    above: float  # what every target must exceed
+
+
+TRANSFORMS = {
+    None: Transform(np.asarray, np.asarray, -np.inf),
+    "log": Transform(np.log, np.exp, 0),
+    "log1p": Transform(np.log1p, np.expm1, -1),
+}
+
+
 @dataclass(frozen=True)
 class Quantities:
-    """Numeric targets. The network learns (value - offset) / scale."""
+    """Numeric targets. The network learns (transform(value) - offset) / scale."""
 
     names: tuple[str, ...]
     offsets: tuple[float, ...]
     scales: tuple[float, ...]
+    transform: str | None = None
 
     @classmethod
-    def fit(cls, names: tuple[str, ...], truth: Floats, output: str, standardize: bool) -> Self:
+    def fit(
+        cls,
+        names: tuple[str, ...],
+        truth: Floats,
+        output: str,
+        standardize: bool,
+        transform: str | None,
+    ) -> Self:
         def scaling(values: Floats) -> tuple[float, float]:
             low, high = float(values.min()), float(values.max())
             if output == "sigmoid" and (standardize or low < 0 or high > 1):
                 return low, high - low or 1.0
             return moments(values) if standardize else (0.0, 1.0)
 
-        offsets, scales = zip(*map(scaling, truth.T), strict=True)
-        return cls(names, offsets, scales)
+        offsets, scales = zip(*map(scaling, TRANSFORMS[transform].forward(truth).T), strict=True)
+        return cls(names, offsets, scales, transform)
 
     @property
     def width(self) -> int:
         return len(self.names)
 
     def encode(self, truth: NDArray[Any]) -> NDArray[Any]:
-        return (truth - self.offsets) / self.scales
+        return (TRANSFORMS[self.transform].forward(truth) - self.offsets) / self.scales
 
     def decode(self, outputs: NDArray[Any]) -> Floats:
         """Values in the targets' own units: (..., rows, targets)."""
-        return outputs.astype(np.float64) * self.scales + self.offsets
+        unscaled = outputs.astype(np.float64) * self.scales + self.offsets
+        return TRANSFORMS[self.transform].back(unscaled)
 
 
 @dataclass(frozen=True)
@@ -146,7 +168,7 @@ class Encoding:
                 **{name: getattr(self, name) for name in ("missing", "columns", "header", "task")},
                 "rules": self.rules,
                 "features": [_document(feature) for feature in self.features],
-                "target": vars(self.target),
+                "target": _stated(self.target),
             },
             separators=(",", ":"),
         )
@@ -155,17 +177,17 @@ class Encoding:
     def from_document(cls, document: dict[str, Any]) -> Self:
         """The inverse of parsing `json`."""
 
-        def frozen(fields: dict[str, Any]) -> dict[str, Any]:
+        def frozen(item: dict[str, Any]) -> dict[str, Any]:
             return {
                 name: tuple(value) if isinstance(value, list) else value
-                for name, value in fields.items()
+                for name, value in item.items()
                 if name != "kind"
             }
 
-        def feature(fields: dict[str, Any]) -> Feature:
-            if fields.get("seen"):
-                fields = fields | {"seen": Seen(**frozen(fields["seen"]))}
-            return FEATURES[fields["kind"]](**frozen(fields))
+        def feature(item: dict[str, Any]) -> Feature:
+            if item.get("seen"):
+                item = item | {"seen": Seen(**frozen(item["seen"]))}
+            return FEATURES[item["kind"]](**frozen(item))
 
         target = Classes if document["task"] == "classification" else Quantities
         return cls(
@@ -180,7 +202,12 @@ class Encoding:
 
 def _document(feature: Feature) -> dict[str, Any]:
     seen = getattr(feature, "seen", None)
-    return {"kind": feature.kind, **vars(feature), **({"seen": seen._asdict()} if seen else {})}
+    return {"kind": feature.kind, **_stated(feature), **({"seen": seen._asdict()} if seen else {})}
+
+
+def _stated(part: Feature | Quantities | Classes) -> dict[str, Any]:
+    """The fields that differ from their defaults."""
+    return {f.name: value for f in fields(part) if (value := getattr(part, f.name)) != f.default}
 
 
 def needed(table: Table, name: str) -> str:

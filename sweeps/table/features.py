@@ -5,7 +5,7 @@ those values into `out`, which is (width, rows). The fields with defaults are th
 model of format 1 lacks.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,14 @@ from numpy.typing import NDArray
 
 from sweeps.table import matching
 from sweeps.table.matching import HOUR, Seen
+from sweeps.table.preparation import (
+    PLAIN,
+    Preparation,
+    fit_ramps,
+    median_and_spread,
+    softly_limited,
+    write_ramps,
+)
 from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.reading.columns import MISSING, Column, as_labels
 
@@ -27,7 +35,7 @@ def moments(values: Floats) -> tuple[float, float]:
 
 @dataclass(frozen=True)
 class Number:
-    """(value - offset) / scale, then a 0 or 1 for missing if any training row was."""
+    """(value - offset) / scale, a 0 or 1 for missing if any training row was, then any ramps."""
 
     kind: ClassVar[str] = "number"
     name: str
@@ -35,11 +43,17 @@ class Number:
     offset: float
     scale: float
     indicator: bool
-    seen: Seen | None = field(default=None, kw_only=True)
-    constant: bool = field(default=False, kw_only=True)  # so its weights learned nothing
+    _: KW_ONLY
+    seen: Seen | None = None
+    constant: bool = False  # so its weights learned nothing
+    limited: bool = False  # whether the scaled value is softly limited
+    edges: tuple[float, ...] = ()  # of the ramps
+    means: tuple[float, ...] = ()  # of each ramp, which is subtracted from it
 
     @classmethod
-    def fit(cls, column: Column, rows: Indices, standardize: bool) -> Number:
+    def fit(
+        cls, column: Column, rows: Indices, standardize: bool, preparation: Preparation = PLAIN
+    ) -> Number:
         values = column.values.take(rows)
         missing = np.isnan(values)
         if indicator := bool(missing.any()):
@@ -47,12 +61,29 @@ class Number:
         mean, deviation = moments(values) if len(values) else (0.0, 1.0)
         offset, scale = (mean, deviation) if standardize else (0.0, 1.0)
         seen = Seen.of(column, values)
-        constant = standardize and seen.low == seen.high
-        return Number(column.name, mean, offset, scale, indicator, seen=seen, constant=constant)
+        limited = preparation.scaling == "robust"
+        constant = (standardize or limited) and seen.low == seen.high
+        if limited or preparation.bins:
+            values = np.sort(values) if len(values) else np.zeros(1)
+        if limited:
+            offset, scale = median_and_spread(values)
+        edges, means = fit_ramps(values, preparation.bins) if preparation.bins else ((), ())
+        return Number(
+            column.name,
+            mean,
+            offset,
+            scale,
+            indicator,
+            seen=seen,
+            constant=constant,
+            limited=limited,
+            edges=edges,
+            means=means,
+        )
 
     @property
     def width(self) -> int:
-        return 1 + self.indicator
+        return 1 + self.indicator + len(self.means)
 
     def read(self, table: Table, name: str) -> Column:
         return matching.numbers_like(self.seen, table, name)
@@ -64,11 +95,16 @@ class Number:
         missing = np.isnan(values)
         if self.constant and self.seen:
             values = np.full_like(values, self.seen.low)
-        centred = values - self.offset
-        centred[missing] = self.fill - self.offset
-        np.divide(centred, self.scale, out=out[0], casting="same_kind")
+        if missing.any():
+            values = np.where(missing, self.fill, values)
+        scaled = values - self.offset
+        scaled /= self.scale
+        out[0] = softly_limited(scaled) if self.limited else scaled
         if self.indicator:
             out[1] = missing
+        if self.edges:
+            ramps = out[1 + self.indicator :][: len(self.means)]
+            write_ramps(values, self.edges, self.means, ramps)
 
 
 @dataclass(frozen=True)
@@ -82,8 +118,10 @@ class Date(Number):
     hours: tuple[int, ...] = ()  # none if the training rows all have the same
 
     @classmethod
-    def fit(cls, column: Column, rows: Indices, standardize: bool) -> Self:
-        trend = Number.fit(column, rows, standardize=True)  # raw seconds would swamp any network
+    def fit(
+        cls, column: Column, rows: Indices, standardize: bool, preparation: Preparation
+    ) -> Self:
+        trend = Number.fit(column, rows, True, preparation)  # raw seconds would swamp any network
         weekdays, months, hours = (
             tuple(np.unique(part[part >= 0]).tolist()) for part in _calendar(column.values[rows])
         )
@@ -133,7 +171,9 @@ class Category:
     truths: bool = False  # whether the labels are a yes and a no, which have many spellings
 
     @classmethod
-    def fit(cls, column: Column, rows: Indices, standardize: bool) -> Self:
+    def fit(
+        cls, column: Column, rows: Indices, standardize: bool, preparation: Preparation
+    ) -> Self:
         missing, *counts = np.bincount(column.values[rows] - MISSING).tolist()
         labels = tuple(column.labels[code] for code, count in enumerate(counts) if count)
         truths = len(column.labels) == 2 and {*map(matching.truth_of, labels)} == {0, 1}

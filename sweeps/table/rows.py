@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.table.encoding import needed
-from sweeps.table.hashing import Hashes, row_hashes
+from sweeps.table.hashing import Hashes, mix, row_hashes
 from sweeps.table.reading.cells import Indices, Table
 from sweeps.table.reading.columns import kind_of, parse
 from sweeps.table.roles import Roles
@@ -40,3 +41,12 @@ class Rows:
 
     def take(self, mask: NDArray[Any]) -> Rows:
         return replace(self, indices=self.indices[mask])
+
+    def sample(self, most: int) -> Rows:
+        """Up to `most` of the rows, in an order that is random, and the same each time."""
+        return self.take(mix(np.arange(1, len(self) + 1, dtype=np.uint64)).argsort()[:most])
+
+    def truth(self) -> NDArray[Any]:
+        """(rows, targets) in their own units, or (rows,) of class indices."""
+        columns = [column.values[self.indices] for column in self.roles.targets]
+        return np.column_stack(columns) if self.roles.task == "regression" else columns[0]

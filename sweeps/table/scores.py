@@ -42,6 +42,13 @@ def score(task: str, truth: NDArray[Any], predicted: Floats) -> dict[str, Floats
     return (_regression if task == "regression" else _classification)(truth, predicted)
 
 
+def usual_loss(task: str, truth: NDArray[Any], predicted: Floats) -> Floats:
+    """`rmse` or `log_loss` alone, which is much quicker than `score`."""
+    if task == "regression":
+        return np.sqrt(_mean(_mean(np.square(predicted - truth).swapaxes(1, 2))))
+    return -_mean(np.log(np.ascontiguousarray(predicted[:, np.arange(len(truth)), truth])))
+
+
 def rarer_class(truth: NDArray[Any]) -> int:
     """Of two classes, the one with fewer rows; the second if they are even."""
     return int(2 * np.count_nonzero(truth) <= len(truth))
@@ -65,7 +72,7 @@ def _regression(truth: Floats, predicted: Floats) -> dict[str, Floats]:
 
 
 def _classification(truth: NDArray[Any], probabilities: Floats) -> dict[str, Floats]:
-    runs, rows, classes = probabilities.shape
+    runs, _, classes = probabilities.shape
     answers = probabilities.argmax(axis=-1)
     correct = answers == truth
     tally = (answers + classes * np.arange(runs)[:, None]).ravel()
@@ -77,9 +84,8 @@ def _classification(truth: NDArray[Any], probabilities: Floats) -> dict[str, Flo
     present = np.flatnonzero(counts)
     two = classes == len(present) == 2
     sought = [rarer_class(truth)] if two else present
-    likelihoods = np.ascontiguousarray(probabilities[:, np.arange(rows), truth])
     scores = {
-        "log_loss": _mean(-np.log(likelihoods)),
+        "log_loss": usual_loss("classification", truth, probabilities),
         "accuracy": _mean(correct),
         "balanced_accuracy": _mean(found[:, present] / counts[present]),
         "f1": _mean(2 * found[:, sought] / (claimed[:, sought] + counts[sought])),

@@ -111,6 +111,10 @@ class DataSpec(Reading):
         default=None,
         description="Scale numeric inputs and targets. Default: true, or false for inline rows.",
     )
+    transform: Literal["log", "log1p"] | None = Field(
+        default=None,
+        description="Train on log(target) or log(1 + target). Scores stay in the target's units.",
+    )
 
     @property
     def validation_share(self) -> float:

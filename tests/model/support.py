@@ -10,9 +10,10 @@ import onnxruntime
 import pandas as pd
 
 import gdengine
-from sweeps.model.files import model_files
+from sweeps.model.files import Member, run_files
 from sweeps.model.model import Model
 from sweeps.model.predictions import write_predictions
+from sweeps.table.preparation import PLAIN, Preparation
 from tests.table.support import PENGUINS, load_file, write
 
 
@@ -35,14 +36,24 @@ def awkward_birds():
     return frame
 
 
-def fit(path, target, config=None, **keys):
+def fit(path, target, config=None, fold=0, preparation=PLAIN, **keys):
     """A model of a table file, and its dataset."""
     dataset = load_file(path, target, **keys)
     config = {"output": "softmax" if dataset.classes else "linear", **(config or {})}
     config = gdengine.Config(**{"hidden": (6,), "activation": "tanh", "epochs": 20, **config})
-    split = dataset.split(0, config.output, config.dtype)
+    split = dataset.split(fold, config.output, config.dtype, preparation)
     [result] = gdengine.train([config], split.x, split.y, validation=split.validation)
-    return Model(result.network, split.encoding), dataset
+    return Model((Member(result.network, split.encoding),)), dataset
+
+
+def fit_unlike(path, target, config=None, **keys):
+    """Models of four folds, which differ in their preparation and shape, each with a share."""
+    ways = [PLAIN, Preparation("robust"), Preparation(bins=5), Preparation("robust", 12)]
+    configs = [{}, {"hidden": (3, 3)}, {"dtype": "float64"}, {"activation": "relu"}]
+    return [
+        (fit(path, target, (config or {}) | own, fold, way, folds=4, **keys)[0], (fold + 1) / 10)
+        for fold, (way, own) in enumerate(zip(ways, configs, strict=True))
+    ]
 
 
 def predicted_text(model, path, probabilities=False, reading=None):
@@ -57,7 +68,7 @@ def predicted(model, path, **options):
 
 def as_pyfunc(model):
     Path("model").mkdir(exist_ok=True)
-    for name, content in model_files(model.network, model.encoding).items():
+    for name, content in run_files(model.members).items():
         write(content, name)
     return mlflow.pyfunc.load_model("model")
 

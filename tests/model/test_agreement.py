@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import onnx
 import pandas as pd
 import psutil
@@ -20,8 +21,16 @@ from pandas.testing import assert_frame_equal
 
 import sweeps
 from sweeps.model.export import export
-from sweeps.model.model import Model
-from tests.model.support import as_pyfunc, awkward_birds, birds, fit, predicted, run_onnx
+from sweeps.model.model import Model, mixture
+from tests.model.support import (
+    as_pyfunc,
+    awkward_birds,
+    birds,
+    fit,
+    fit_unlike,
+    predicted,
+    run_onnx,
+)
 from tests.table.support import write
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* training")  # the rows are awkward
@@ -48,7 +57,29 @@ def assert_agree(frame, expected):
 @pytest.mark.parametrize("name", MODELS)
 def test_predict_pyfunc_and_onnxruntime_agree(name):
     model, dataset = fit("birds.csv", *MODELS[name], categorical="year")
-    probabilities, frame = bool(dataset.classes), pd.read_csv("new.csv")
+    assert_all_agree(model, probabilities=bool(dataset.classes))
+
+
+@pytest.mark.parametrize(
+    ("target", "transform"), [("species", None), ("body_mass_g", "log"), ("body_mass_g", "log1p")]
+)
+def test_they_agree_on_a_blend(target, transform):
+    frame = birds().astype({"year": str})
+    frame.loc[7, "year"] = "unknown"  # so that one fold's labels are all numbers, and others' not
+    frame.to_csv("birds.csv", index=False)
+    awkward_birds().astype({"year": "Int64"}).to_csv("new.csv", index=False)
+    parts = fit_unlike("birds.csv", target, categorical="year", transform=transform)
+    probabilities = transform is None
+    expected = assert_all_agree(mixture(parts), probabilities, year=str)
+    each = (
+        share * predicted(model, Path("new.csv"), probabilities=probabilities).iloc[:, -1]
+        for model, share in parts
+    )
+    assert np.allclose(expected.iloc[:, -1], sum(each))
+
+
+def assert_all_agree(model, probabilities, **types):
+    frame = pd.read_csv("new.csv", dtype=types)
     expected = predicted(model, Path("new.csv"), probabilities=probabilities)
     assert len(expected) == len(frame) and expected.iloc[:, -1].nunique() > 50
     assert_agree(as_pyfunc(model).predict(frame, {"probabilities": probabilities}), expected)
@@ -61,6 +92,7 @@ def test_predict_pyfunc_and_onnxruntime_agree(name):
     for file in ("m.onnx", "m.safetensors"):
         again = predicted(Model.load(Path(file)), Path("new.csv"), probabilities=probabilities)
         assert again.equals(expected)
+    return expected
 
 
 @pytest.mark.parametrize("text", ["31/01/2024", "2024-01-31T10:00:00+02:00"])

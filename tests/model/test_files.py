@@ -12,9 +12,11 @@ from safetensors.numpy import load_file, save_file
 from gdbase.errors import DamagedError, InputError
 from sweeps.model.export import export
 from sweeps.model.files import model_files, read_layers
-from sweeps.model.model import Model
+from sweeps.model.model import Model, mixture
+from sweeps.model.predictions import prediction_columns
 from sweeps.model.pyfunc import _load_pyfunc
-from tests.model.support import fit
+from tests.model.support import birds, fit, fit_unlike, predicted
+from tests.support import ROOT
 from tests.table.support import PENGUINS, write
 
 PATH = Path("m.safetensors")
@@ -113,3 +115,30 @@ def test_a_file_of_format_1_loads_unchecked(model):
 def test_an_unknown_suffix_is_refused(model):
     with pytest.raises(InputError, match=r"\.onnx"):
         export(model, Path("m.pkl"))
+
+
+def test_a_blend_knows_what_any_of_its_folds_has_seen():
+    frame = birds()
+    frame.loc[7, ["island", "year"]] = "Atlantis", 1990
+    frame.to_csv("birds.csv", index=False)
+    parts = fit_unlike("birds.csv", "species")
+    table = fit("birds.csv", "species")[1].rows_of("train", None).table
+
+    def warnings(model):
+        return prediction_columns(model, table, probabilities=False)[1]
+
+    assert sum(len(warnings(model)) for model, _ in parts) == 2
+    assert not any(warnings(mixture(order)) for order in (parts, parts[::-1]))
+
+
+def test_a_blend_cannot_be_initial_weights():
+    export(mixture(fit_unlike(PENGUINS, "species")), PATH)
+    with pytest.raises(InputError, match=r"blend.*--run"):
+        read_layers(PATH)
+
+
+def test_a_stored_blend_predicts_as_it_did():
+    """Never regenerate this fixture."""
+    folder = ROOT / "tests" / "fixtures" / "blend-format-2"
+    answers = predicted(Model.load(folder / "model.safetensors"), folder / "table.csv")
+    assert np.allclose(answers["y"], np.loadtxt(folder / "expected.txt"), rtol=1e-5)
