@@ -1,27 +1,41 @@
-"""Where the winner's model is wrong: its residuals, or its confusion matrix."""
+"""Where the sweep's model is wrong: its residuals or confusion matrix, and what it relies on."""
 
 from collections.abc import Iterator
 from html import escape
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sweeps.report.chances import chances_section
 from sweeps.report.markup import Chart, cells, panels, section, shortened
 from sweeps.report.scales import Floats, Scale, number
+from sweeps.results.reliance import reliance
 
 if TYPE_CHECKING:
     from sweeps.model.model import Evaluation
 
 _MOST_TARGETS = 4
 _MOST_CLASSES = 20
+_MOST_COLUMNS = 15
 
 
 def fit_section(evaluation: Evaluation, part: str) -> str:
     """`part` names the rows: test, validation or training."""
     scores = ", ".join(f"{name} {number(value)}" for name, value in evaluation.scores.items())
     caption = f"On {len(evaluation.actual):,} {part} rows: {scores}."
+    return _mistakes(evaluation, caption) + _columns(evaluation)
+
+
+def _mistakes(evaluation: Evaluation, caption: str) -> str:
+    whose = "blend's" if any(model.members[1:] for model, _ in evaluation.sources) else "winner's"
     if evaluation.classes:
-        return section("The winner's confusion matrix", caption, _confusion(evaluation))
+        matrix = section(f"The {whose} confusion matrix", caption, _confusion(evaluation))
+        if evaluation.probabilities is None:
+            return matrix
+        return matrix + chances_section(
+            evaluation.actual, evaluation.probabilities, evaluation.classes
+        )
     if len(evaluation.targets) > _MOST_TARGETS:
         caption += f" The first {_MOST_TARGETS} of {len(evaluation.targets):,} targets are drawn."
     charts = (
@@ -29,7 +43,26 @@ def fit_section(evaluation: Evaluation, part: str) -> str:
         for index, target in enumerate(evaluation.targets[:_MOST_TARGETS])
         for chart in _residuals(target, evaluation.actual[:, index], evaluation.predicted[:, index])
     )
-    return section("The winner's residuals", caption, panels(charts))
+    return section(f"The {whose} residuals", caption, panels(charts))
+
+
+def _columns(evaluation: Evaluation) -> str:
+    rises = reliance(evaluation.sources) if evaluation.sources else {}
+    if len(rises) < 2 or not 0 < (largest := max(rises.values())) < np.inf:
+        return ""
+    rows = "".join(
+        f"<tr><td>{escape(shortened(name, 24))}</td>"
+        f'<td><i style="width:{max(rise, 0) / largest * 70:.1f}%"></i>{number(rise, 2)}</td></tr>'
+        for name, rise in islice(rises.items(), _MOST_COLUMNS)
+    )
+    caption = (
+        f"The rise in {'log loss' if evaluation.classes else 'RMSE'} when one column's values are "
+        "shuffled among a sample of those rows. It shows what the model uses, not what causes "
+        "the target, and columns that repeat each other share their credit."
+    )
+    if len(rises) > _MOST_COLUMNS:
+        caption += f" These are the first {_MOST_COLUMNS} of {len(rises):,}."
+    return section("Which columns matter", caption, f'<table class="shares">{rows}</table>')
 
 
 def _residuals(target: str, actual: Floats, predicted: Floats) -> Iterator[str]:
