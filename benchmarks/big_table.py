@@ -18,6 +18,7 @@ import duckdb
 from harness import print_header, print_row, timed
 
 from sweeps.table.dataset import load
+from sweeps.table.reading import bulk, delimited  # noqa: F401 (imported before the clock starts)
 from sweeps.table.spec import DataSpec
 
 

@@ -213,7 +213,7 @@ def _classes(table: Table, name: str, spec: DataSpec) -> Column:
         if len(column.labels) > 1 and all(
             _CODE.fullmatch(label) and label.lower() not in TRUTHS for label in column.labels
         ):
-            if all(len(label) == 2 for label in column.labels):
+            if sum(len(label) == 2 for label in column.labels) > 1:
                 return column
             raise InputError(
                 f"{table.source}: in the target {shown(name)}, NA could be a class like the other "

@@ -35,6 +35,7 @@ DAYS = [date(2023, 1, 1) + timedelta(n) for n in range(60)]
 def either_size(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 300)
+        monkeypatch.setattr(delimited, "_BLOCK_BYTES", 500)
 
 
 def fingerprint(keys=None, **columns):
@@ -84,13 +85,13 @@ def test_rows_are_ordered_by_the_moment_and_not_by_the_clock():
 
 
 def test_na_among_codes_is_a_class():
-    regions = columns_text(x=X, y=["NA", "EU", "AS"] * 20)
-    assert load_text(regions).classes == ("AS", "EU", "NA")
-    assert load_text(regions, missing=["NA"]).classes == ("AS", "EU")
+    regions = columns_text(x=X, y=["NA", "EU", "APAC"] * 20)
+    assert load_text(regions).classes == ("APAC", "EU", "NA")
+    assert load_text(regions, missing=["NA"]).classes == ("APAC", "EU")
     assert load_text(columns_text(x=X, y=["NA", "YES", "NO"] * 20)).classes == ("NO", "YES")
     regions = regions.replace("EU", "EMEA")
     assert "`missing: []`" in refusal(regions)
-    assert load_text(regions, missing=[]).classes == ("AS", "EMEA", "NA")
+    assert load_text(regions, missing=[]).classes == ("APAC", "EMEA", "NA")
 
 
 def test_a_repeated_header_is_no_class(either_size):
@@ -187,7 +188,7 @@ def test_a_column_that_only_predicts_well_is_not_named():
 
 def test_a_small_gzip_file_of_too_many_rows_is_refused_unread(monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROWS", 2_000_000)
-    monkeypatch.setattr(delimited, "_large_table", None)
+    monkeypatch.setattr("sweeps.table.reading.bulk._gathered", None)
     with pytest.raises(InputError, match="the limit is 2,000,000"):
         load_file(write(gzip.compress(b"x,y\n" + b"1,2\n" * 3_000_000), "t.csv.gz"))
 

@@ -5,30 +5,33 @@ import gzip
 import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from itertools import batched
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import pyarrow as pa
 from pyarrow import csv
 
 from gdbase.errors import InputError
-from sweeps.table.reading.cells import Cells, Table, Text
+from sweeps.table.reading.cells import Table, Text
 from sweeps.table.reading.dates import resembles_date
-from sweeps.table.reading.layout import Layout, Record, find_layout, refuse_doubtful_points
+from sweeps.table.reading.layout import Record, find_layout, refuse_doubtful_points
 from sweeps.table.reading.limits import check_size
-from sweeps.table.reading.notation import label_key, tidy
+from sweeps.table.reading.notation import Notation, label_key, tidy
 from sweeps.table.reading.spec import Reading
-from sweeps.table.reading.threads import each
+
+if TYPE_CHECKING:
+    from sweeps.table.reading.bulk import Block
 
 HEAD_CHARACTERS = 1 << 20  # they show the layout; a file with no more is read row by row
-_BLOCK_BYTES = 4 << 20  # also the longest line
+_BLOCK_BYTES = 4 << 20
 _DELIMITERS = "\t;,|"  # in order of preference: a comma may be a decimal mark
 _SPACES = " "
+_PLAIN = Notation()
 _LINE_END = re.compile(r"\r\n?|\n")
 _UNSURE_CELL = re.compile(r'^\s+"|[\r\n]')  # a quote after spaces, or one that may never close
 
@@ -59,25 +62,42 @@ def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> T
     for size in _sizes(path):
         check_size(path.name, size * len(lines) // len(head), len(layout.names))
 
-    def at_once() -> list[pa.ChunkedArray]:
-        encoding = "utf8" if _is_utf8(reading.encoding) else reading.encoding
-        skip = records[layout.start].line - 1
-        with pa.input_stream(path, "gzip" if _is_gzip(path) else None) as stream:
-            return _cut(stream, delimiter, len(layout.names), skip_rows=skip, encoding=encoding)
+    from sweeps.table.reading.bulk import gathered_table
 
-    def row_by_row() -> list[pa.ChunkedArray]:
+    def at_once() -> Iterator[Block]:
+        skip, width = records[layout.start].line - 1, len(layout.names)
+        for lines in _whole_lines(path, reading.encoding):
+            yield partial(_cut, lines, delimiter, width, skip, None)
+            skip = 0
+
+    def row_by_row() -> Iterator[Block]:
         with _opened(path, reading) as file:
             rows = layout.rows(_records(path.name, file.read(), delimiter, reading))
-        batches = batched((row.fields for row in rows), 10_000, strict=False)
-        blocks = (zip(*batch, strict=True) for batch in batches)
-        empty = pa.table(dict.fromkeys(layout.names, pa.array([], pa.string())))
-        return pa.concat_tables([empty, *(pa.table([*b], layout.names) for b in blocks)]).columns
+        for batch in batched((row.fields for row in rows), 10_000, strict=False):
+            columns = pa.table([*zip(*batch, strict=True)], layout.names).columns
+            yield partial(lambda columns, *_: columns, columns)
 
     if delimiter != _SPACES and delimiter.isascii() and layout.start < len(records):
         with suppress(pa.ArrowInvalid, UnicodeError, OSError):
-            if _is_regular(table := _large_table(at_once, layout, delimiter)):
-                return table
-    return _large_table(row_by_row, layout, delimiter)
+            if _is_regular(table := gathered_table(at_once, layout)):
+                return replace(table, delimiter=delimiter)
+    return replace(gathered_table(row_by_row, layout), delimiter=delimiter)
+
+
+def _whole_lines(path: Path, encoding: str) -> Iterator[bytes]:
+    """The file in blocks of UTF-8 that end where a line does."""
+    with pa.input_stream(path, "gzip" if _is_gzip(path) else None) as raw:
+        stream = raw if _is_utf8(encoding) else pa.transcoding_input_stream(raw, encoding, "utf8")
+        rest = b""
+        while block := stream.read(_BLOCK_BYTES):
+            end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
+            if end:
+                yield b"".join([rest, memoryview(block)[:end]])
+            elif len(rest) > _BLOCK_BYTES:
+                raise pa.ArrowInvalid("a line is longer than a block")
+            rest = block[end:] if end else rest + block
+        if rest:
+            yield rest
 
 
 def _is_regular(table: Table) -> bool:
@@ -89,44 +109,34 @@ def _is_regular(table: Table) -> bool:
     return last not in map(tidy, texts.get(last, ()))
 
 
-def _large_table(
-    read: Callable[[], list[pa.ChunkedArray]], layout: Layout, delimiter: str
-) -> Table:
-    """Keeps only the values of columns of numbers, since their text takes more memory."""
-    from sweeps.table.reading.arrow import plain_numbers, text_of
-
-    columns = read()
-
-    def convert(position: int) -> Cells:
-        texts, columns[position] = columns[position], None
-        values = plain_numbers(texts, layout.notation) if _is_varied(texts) else None
-        return text_of(texts) if values is None else values
-
-    table = layout.table(each(convert, range(len(columns)), len(columns[0])))
-    written = cache(lambda name: text_of(read()[layout.names.index(name)]))
-    return replace(table, delimiter=delimiter, written=written)
-
-
-def _is_varied(texts: pa.ChunkedArray) -> bool:
-    """Whether there are too many distinct texts to parse them one by one."""
-    return len(texts[:5_000].unique()) > min(len(texts) // 2, 1_000)
-
-
 def _cut(
-    source: Any, delimiter: str, width: int, other: Any = None, **options: Any
+    text: bytes,
+    delimiter: str,
+    width: int,
+    skip: int,
+    other: Any,
+    numeric: Collection[int] = (),
+    notation: Notation = _PLAIN,
 ) -> list[pa.ChunkedArray]:
-    """The columns of text of the rows that have `width` cells. Any `other` row goes to that."""
-    names = list(map(str, range(width)))
+    """The columns of the rows that have `width` cells, as text unless they are `numeric`.
+
+    Any `other` row goes to that function.
+    """
+    types = {str(n): pa.float64() if n in numeric else pa.string() for n in range(width)}
     return csv.read_csv(
-        source,
-        csv.ReadOptions(column_names=names, block_size=_BLOCK_BYTES, **options),
+        pa.py_buffer(text),
+        csv.ReadOptions(
+            column_names=[*types], skip_rows=skip, block_size=2 * _BLOCK_BYTES, use_threads=False
+        ),
         csv.ParseOptions(
             delimiter=delimiter,
             ignore_empty_lines=width > 1,
-            newlines_in_values=not options.get("use_threads", True),
+            newlines_in_values=True,
             invalid_row_handler=other,
         ),
-        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        csv.ConvertOptions(
+            column_types=types, null_values=["", *notation.missing], decimal_point=notation.decimal
+        ),
     ).columns
 
 
@@ -145,7 +155,7 @@ def _records(
 
     def rows(text: str, width: int, other: Any = None) -> Iterator[tuple[str, ...]]:
         try:
-            columns = _cut(pa.py_buffer(text.encode()), delimiter, width, other, use_threads=False)
+            columns = _cut(text.encode(), delimiter, width, 0, other)
         except pa.ArrowInvalid as error:
             raise InputError(f"{source} can't be read ({error}). Check its line ends.") from None
         chunks = zip(*(column.chunks for column in columns), strict=True)

@@ -46,6 +46,7 @@ def either_reader(request, monkeypatch):
     """Read the file as a small one, row by row, and as a large one, by columns."""
     if request.param == "large":
         monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 2_000)
+        monkeypatch.setattr(delimited, "_BLOCK_BYTES", 4_000)
 
 
 def with_cell(row, column, text):
@@ -282,7 +283,7 @@ def test_a_table_past_the_limit_is_refused_before_it_is_read(name, monkeypatch):
         frame.to_csv(name, index=False)
     monkeypatch.setattr(delimited, "HEAD_CHARACTERS", 200_000)
     monkeypatch.setattr(limits, "MAX_ROWS", 10_000)
-    monkeypatch.setattr(delimited, "_large_table", None)
+    monkeypatch.setattr("sweeps.table.reading.bulk._gathered", None)
     monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", None)
     monkeypatch.setattr(np.lib.format, "read_array", None)
     with pytest.raises(InputError, match="rows, and the limit is 10,000"):
