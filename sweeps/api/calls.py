@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 from sweeps.api.bar import NotebookBar
@@ -44,7 +45,7 @@ def run(
     with closing(NotebookBar()) as bar:
         ended = driver.run(
             grid_of(grid, overrides, framed=data is not None),
-            driver.choose_placement(address, workers, ray),
+            replace(driver.choose_placement(address, workers, ray), keep_warm=True),
             frame=data,
             tracking_uri=tracking_uri,
             register=register,
