@@ -7,13 +7,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from gdbase.credentials import redact
 from gdbase.errors import ServiceError
+from sweeps.tracking.background import side_by_side
 from sweeps.tracking.mlflow_client import artifact_repository, reporting
 
 PROXIED = "mlflow-artifacts:/"  # a location inside the folder that an MLflow server serves
@@ -41,10 +41,12 @@ def write_files(folder: str, files: Files) -> None:
     made = {""}
     for path, content in files.items():
         _make_folder(folder, path.rpartition("/")[0], made)
-        with open(f"{folder}/{path}", "xb", buffering=0) as file:
-            rest = memoryview(content)
-            while rest:
-                rest = rest[file.write(rest) :]
+        file = os.open(f"{folder}/{path}", os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        try:
+            while content:
+                content = content[os.write(file, content) :]
+        finally:
+            os.close(file)
 
 
 def _make_folder(root: str, folder: str, made: set[str]) -> None:
@@ -99,6 +101,7 @@ class ExperimentFiles:
         self._location = location.rstrip("/")
         self._tracking_uri = tracking_uri
         self._folder = local_folder(self._location)
+        self.is_remote = self._folder is None
 
     def probe(self) -> None:
         """Prove that a file can be written."""
@@ -116,8 +119,8 @@ class ExperimentFiles:
                 if durably and any(files_by_run.values()):
                     sync(str(self._folder))
             else:
-                with reporting(self._location), ThreadPoolExecutor(_UPLOADS_AT_ONCE) as pool:
-                    list(pool.map(self._upload, files_by_run, files_by_run.values()))
+                with reporting(self._location):
+                    side_by_side(self._upload, files_by_run.items(), _UPLOADS_AT_ONCE)
         except OSError as error:
             raise ServiceError(
                 f"Can't write artifacts in {redact(self._location)}: {error.strerror}. Check the "
@@ -141,5 +144,6 @@ class ExperimentFiles:
                 os.mkdir(f"{folder}/{run_id}")
                 write_files(f"{folder}/{run_id}/artifacts", files)
 
-    def _upload(self, run_id: str, files: Files) -> None:
+    def _upload(self, run: tuple[str, Files]) -> None:
+        run_id, files = run
         upload(f"{self._location}/{run_id}/artifacts", files, self._tracking_uri)

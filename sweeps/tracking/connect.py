@@ -1,5 +1,6 @@
 """Choosing the fastest way into the store that a tracking URI names."""
 
+import functools
 import os
 import threading
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from sweeps.tracking.sql.bulk import BulkStore
 from sweeps.tracking.sql.database import Database, unknown_columns
 from sweeps.tracking.sql.moves import record_moves
 from sweeps.tracking.store import Backend, Destination, Run, Store
+from sweeps.tracking.watch import Watch
 
 _EXPERIMENT_NAME_LENGTH = 256  # the width of MLflow's column
 
@@ -86,8 +88,12 @@ def _choose(destination: Destination) -> tuple[Backend, str]:
     database = database_of(destination)
     notice = unknown_columns(database.columns(), destination.uri) if database else ""
     if not os.environ.get("MLFLOW_WORKSPACE"):  # only MLflow's client knows workspaces
-        if database and not notice:
+        if database and database.folder and not notice:
             return BulkStore(destination, database), ""
+        if database and not notice:
+            from sweeps.tracking.sql.delegate import DelegatingStore
+
+            return DelegatingStore(destination, database), ""
         if destination.uri.startswith(("http://", "https://")):
             from sweeps.tracking.routed import open_routed
 
@@ -110,7 +116,9 @@ class _LazyStore:
         self.folder = sqlite.path_of(destination.secret_uri).parent if is_file else None
         self.notice = ""
         self._chosen: Backend | None = None
+        self._last_id: str | None = None
         self._choosing = threading.Lock()
+        self._watch = Watch(destination.secret_uri)
 
     @property
     def _backend(self) -> Backend:
@@ -121,18 +129,27 @@ class _LazyStore:
 
     @property
     def experiment_id(self) -> str | None:
-        return self._chosen.experiment_id if self._chosen else None
+        return self._chosen.experiment_id if self._chosen else self._last_id
+
+    @property
+    def fewest_runs(self) -> int:
+        return self._chosen.fewest_runs if self._chosen else 1
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._backend, name)
+        if name not in vars(Backend) or name.startswith("_"):
+            raise AttributeError(name)
+        return functools.partial(self._call, name)
+
+    def _call(self, method: str, *arguments: Any) -> Any:
+        return self._watch.call(lambda: getattr(self._backend, method)(*arguments))
 
     def write(self, runs: Sequence[Run]) -> list[str]:
         entries.check_runs(runs)
-        return self._backend.write(runs)
+        return self._call("write", runs)
 
     def read_file(self, run_id: str, path: str) -> bytes:
         entries.check_name(path)
-        content = self._backend.fetch(run_id, path) if run_id.isalnum() else None
+        content = self._call("fetch", [run_id], path)[0] if run_id.isalnum() else None
         if content is None:
             raise InputError(
                 f"There is no run {run_id!r} in {self.uri}. `sweep best` lists the runs' ids."
@@ -144,5 +161,11 @@ class _LazyStore:
             )
         return content
 
+    def read_files(self, run_ids: Sequence[str], path: str) -> list[bytes | None]:
+        entries.check_name(path)
+        return [content or None for content in self._call("fetch", run_ids, path)]
+
     def close(self) -> None:
-        """Nothing stays open: a connection lasts for a call, or goes with this object."""
+        if self._chosen:
+            self._last_id = self._chosen.experiment_id
+        self._chosen = None  # its connections and its child process go with it

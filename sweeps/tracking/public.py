@@ -6,10 +6,8 @@ the tag `sweep.progress = writing <ms> <key>`, and gets `sweep.key` last, togeth
 """
 
 import functools
-import itertools
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -20,6 +18,7 @@ from gdbase.errors import ServiceError
 from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import ExperimentFiles, download, upload
+from sweeps.tracking.background import REQUESTS_AT_ONCE, side_by_side
 from sweeps.tracking.links import search_filter
 from sweeps.tracking.mlflow_client import (
     database_tables,
@@ -44,10 +43,11 @@ if TYPE_CHECKING:
 
 PROGRESS_TAG = "sweep.progress"
 ABANDONED_MS = 15 * 60_000  # no live writer takes this long over one run
-_RUNS_AT_ONCE = 8
 
 
 class PublicStore:
+    fewest_runs = REQUESTS_AT_ONCE
+
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.uri = destination.uri
@@ -75,8 +75,8 @@ class PublicStore:
             if not (self._prepared and experiment and experiment.lifecycle_stage == "active"):
                 self.prepare()
             self._prepared = False  # after a failure, look again for what it left half done
-            with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
-                ids = dict(zip(by_key, pool.map(self._write, by_key.values()), strict=True))
+            written = side_by_side(self._write, by_key.values())
+            ids = dict(zip(by_key, written, strict=True))
             self._prepared = True
         return [ids[run.key] for run in runs]
 
@@ -100,23 +100,26 @@ class PublicStore:
         return found
 
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
-        with reporting(self._secret_uri), ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
+        with reporting(self._secret_uri):
             if not self._exists():
                 return {}
-            histories = pool.map(self._client.get_metric_history, run_ids, itertools.repeat(metric))
+            read = functools.partial(self._client.get_metric_history, key=metric)
+            histories = side_by_side(read, run_ids)
             return {
                 run_id: _curve(history)
                 for run_id, history in zip(run_ids, histories, strict=True)
                 if history
             }
 
-    def fetch(self, run_id: str, path: str) -> bytes | None:
+    def fetch(self, run_ids: Sequence[str], path: str) -> Sequence[bytes | None]:
+        def one(run_id: str) -> bytes | None:
+            with unless("RESOURCE_DOES_NOT_EXIST"):
+                location = self._client.get_run(run_id).info.artifact_uri
+                return download(location, path, self._secret_uri)
+            return None
+
         with reporting(self._secret_uri):
-            if self._exists():
-                with unless("RESOURCE_DOES_NOT_EXIST"):
-                    location = self._client.get_run(run_id).info.artifact_uri
-                    return download(location, path, self._secret_uri)
-        return None
+            return side_by_side(one, run_ids) if self._exists() else [None] * len(run_ids)
 
     def discard(self, run_ids: Sequence[str]) -> None:
         with reporting(self._secret_uri):

@@ -4,10 +4,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from types import TracebackType
 from typing import Self
 
 from gdbase.errors import ServiceError
+from sweeps.tracking.background import in_background
 from sweeps.tracking.entries import batches, size_of
 from sweeps.tracking.spool import Spool
 from sweeps.tracking.store import Run, Store
@@ -15,8 +17,8 @@ from sweeps.tracking.store import Run, Store
 PATIENCE_SECONDS = 30.0  # how long `flush` waits for a store that is away
 _RETRY_SECONDS = 1.0
 _LINGER_SECONDS = 0.5  # how long a run waits for others to share its transaction
-_LEAVING_SECONDS = 3.0  # after an interrupt, what a slow store hasn't taken by then goes to disk
-_FEWEST_RUNS, _MOST_RUNS = 64, 1024  # in a batch; between these, about a second of writing
+_LEAVING_SECONDS = 3.0  # after an interrupt or a deadline, what isn't stored by then goes to disk
+_MOST_RUNS = 1024  # in a batch, which is otherwise about a second of writing
 _BATCH_BYTES = 16 << 20
 _HELD_BYTES = 64 << 20  # `add` blocks above this
 
@@ -32,7 +34,6 @@ class Recorder:
         self.ids: dict[str, str] = {}  # by key, of the runs written so far
         self._store = store
         self._warn = warn
-        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
 
         self._changed = threading.Condition()  # guards this group of fields
         self._held: deque[Run] = deque()  # a run leaves only once it is stored or on disk
@@ -45,13 +46,13 @@ class Recorder:
         self._fatal: Exception | None = None
 
         self._spool: Spool | None = None  # the thread's own from here on
-        self._batch_runs = _FEWEST_RUNS
+        self._batch_runs = store.fewest_runs
         self._retry_at = 0.0
 
     def __enter__(self) -> Self:
         if self._store.notice:
             self._warn(self._store.notice)
-        self._thread.start()
+        self._working = in_background(self._work)
         return self
 
     def __exit__(
@@ -61,36 +62,54 @@ class Recorder:
             if error is None:
                 self.flush()
         finally:
-            with self._changed:
-                self._stop_at = time.monotonic() + _LEAVING_SECONDS
-                self._changed.notify_all()
-            self._thread.join()
+            self._stop(_LEAVING_SECONDS)
         if not isinstance(error, ServiceError) and (self._held or self._on_disk):
             self._warn(self._whereabouts())
 
-    def add(self, runs: Sequence[Run]) -> None:
-        """Take the runs. Block only while too many are held in memory."""
+    def add(self, runs: Sequence[Run], deadline: float | None = None) -> None:
+        """Take the runs. Block while too many are held, until a `time.monotonic` deadline."""
         with self._changed:
             if not self._held:
                 self._held_since = time.monotonic()
             self._held.extend(runs)
             self._held_bytes += sum(map(size_of, runs))
             self._changed.notify_all()
-            self._wait_until(lambda: self._held_bytes <= _HELD_BYTES)
+            self._wait_until(lambda: self._held_bytes <= _HELD_BYTES, deadline)
 
-    def flush(self) -> None:
-        """Return once every run is in the store. Raise `ServiceError` if it stays away."""
+    def flush(self, deadline: float | None = None) -> bool:
+        """Return True once every run is in the store. Raise `ServiceError` if it stays away.
+
+        A few seconds past the deadline, leave the rest on disk for `replay`, and return False.
+        """
+        if deadline is not None:
+            deadline = max(deadline, time.monotonic()) + _LEAVING_SECONDS
         with self._changed:
             self._flushing = True
             self._changed.notify_all()
             try:
-                self._wait_until(lambda: not self._held and not self._on_disk)
+                if self._wait_until(lambda: not self._held and not self._on_disk, deadline):
+                    return True
             finally:
                 self._flushing = False
+        self._stop(0)
+        if self._held or self._on_disk:
+            self._warn(f"The time is up. {self._whereabouts()}")
+        self._held.clear()
+        self._held_bytes, self._on_disk, self._spool, self._stop_at = 0, 0, None, None
+        self._working = in_background(self._work)
+        return False
 
-    def _wait_until(self, done: Callable[[], bool]) -> None:
+    def _stop(self, seconds: float) -> None:
+        with self._changed:
+            self._stop_at = time.monotonic() + seconds
+            self._changed.notify_all()
+        self._working.result()
+
+    def _wait_until(self, done: Callable[[], bool], deadline: float | None) -> bool:
         last_well = time.monotonic()
         while self._fatal is None and not done():
+            if deadline is not None and time.monotonic() >= deadline:
+                return False
             if self._outage is None:
                 last_well = time.monotonic()
             elif time.monotonic() - last_well > PATIENCE_SECONDS:
@@ -98,6 +117,7 @@ class Recorder:
             self._changed.wait(0.25)
         if self._fatal:
             raise self._fatal
+        return True
 
     def _whereabouts(self) -> str:
         parts = []
@@ -131,7 +151,9 @@ class Recorder:
         with self._changed:
             while self._stop_at is None:
                 now = time.monotonic()
-                full = len(self._held) >= self._batch_runs or self._held_bytes >= _BATCH_BYTES
+                full = (
+                    len(self._held) >= self._store.fewest_runs or self._held_bytes >= _BATCH_BYTES
+                )
                 if self._held and (
                     full or self._flushing or now >= self._held_since + _LINGER_SECONDS
                 ):
@@ -168,8 +190,12 @@ class Recorder:
 
     def _write(self, runs: Sequence[Run]) -> bool:
         began = time.monotonic()
+        writing = in_background(self._store.write, runs)
+        while not wait([writing], 0.1).done:
+            if self._stop_at is not None and time.monotonic() >= self._stop_at:
+                return False  # it may yet succeed, and writing the runs again will do no harm
         try:
-            ids = self._store.write(runs)
+            ids = writing.result()
         except ServiceError as error:
             if self._outage is None:
                 self._warn(f"{error}\nFinished runs are kept until the store answers again.")
@@ -181,7 +207,7 @@ class Recorder:
         self._outage = None
         self.ids.update(zip([run.key for run in runs], ids, strict=True))
         per_second = len(runs) / max(time.monotonic() - began, 1e-3)
-        self._batch_runs = min(max(int(per_second), _FEWEST_RUNS), _MOST_RUNS)
+        self._batch_runs = min(max(int(per_second), self._store.fewest_runs), _MOST_RUNS)
         return True
 
     def _set_aside(self, batch: Sequence[Run]) -> bool:

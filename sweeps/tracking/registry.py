@@ -20,6 +20,7 @@ from sweeps.tracking.connect import open_store
 from sweeps.tracking.entries import TAG_LENGTH, fitted_values
 from sweeps.tracking.mlflow_client import open_client, reporting, unless
 from sweeps.tracking.store import KIND_TAG, Run, Store
+from sweeps.tracking.watch import Watch
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -55,7 +56,8 @@ class Registry:
 
     @functools.cached_property
     def _client(self) -> MlflowClient:
-        return open_client(self._home.secret_uri, self._uri)
+        watch = Watch(self._uri)
+        return watch.over(watch.call(open_client, self._home.secret_uri, self._uri))
 
     def champion(self, name: str) -> Version | None:
         return self._aliased(name, CHAMPION)

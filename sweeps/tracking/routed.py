@@ -12,6 +12,7 @@ from requests import Response
 from gdbase.errors import InputError, ServiceError
 from sweeps.planning.trials import Curve
 from sweeps.tracking import entries, wire
+from sweeps.tracking.background import side_by_side
 from sweeps.tracking.public import PublicStore
 from sweeps.tracking.session import CONNECT_SECONDS, Session, error_of
 from sweeps.tracking.store import EXPERIMENT_TAGS, FORMAT_VERSION, Destination, Run, Stored
@@ -41,6 +42,8 @@ def open_routed(destination: Destination) -> RoutedStore | None:
 class RoutedStore:
     """Experiments and single files use MLflow's own routes. A sweep needs no import of MLflow."""
 
+    fewest_runs = 128
+
     def __init__(self, destination: Destination, session: Session) -> None:
         self.destination = destination
         self.uri = destination.uri
@@ -57,6 +60,7 @@ class RoutedStore:
                 raise self._session.refusal(reply)
         if self._post_runs([]) is None:
             self._public.prepare()
+            self.fewest_runs = self._public.fewest_runs
         self._prepared = True
 
     def write(self, runs: Sequence[Run]) -> list[str]:
@@ -85,7 +89,10 @@ class RoutedStore:
                 curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
         return curves
 
-    def fetch(self, run_id: str, path: str) -> bytes | None:
+    def fetch(self, run_ids: Sequence[str], path: str) -> Sequence[bytes | None]:
+        return side_by_side(lambda run_id: self._fetch(run_id, path), run_ids)
+
+    def _fetch(self, run_id: str, path: str) -> bytes | None:
         reply = self._session.send("GET", "/get-artifact", params={"run_id": run_id, "path": path})
         if reply.ok:
             return reply.content

@@ -70,12 +70,15 @@ class Spool:
         self._lock.release()
 
 
-def replay(store: Store) -> int:
-    """Write the runs that earlier sweeps left for this store, and return how many there were."""
+def replay(store: Store, deadline: float | None = None) -> int:
+    """Write the runs that earlier sweeps left for this store, and return how many were written.
+
+    Those that a `time.monotonic` deadline leaves no time for go on waiting.
+    """
     count = 0
     for folder in sorted(_root().glob(f"{_name(store)}-*")):
         try:
-            count += _drain(Spool(folder), store)
+            count += _drain(Spool(folder), store, deadline)
         except TimeoutError, FileNotFoundError:
             continue  # a live sweep has it, or has just emptied it
         except ServiceError as error:
@@ -87,12 +90,17 @@ def replay(store: Store) -> int:
     return count
 
 
-def _drain(spool: Spool, store: Store) -> int:
+def _drain(spool: Spool, store: Store, deadline: float | None) -> int:
     count = 0
     try:
-        while spool:
-            if runs := spool.peek():
-                count += len(store.write(runs))
+        while spool and (deadline is None or time.monotonic() < deadline):
+            runs = spool.peek()
+            while runs and (deadline is None or time.monotonic() < deadline):
+                size = len(runs) if deadline is None else store.fewest_runs
+                count += len(store.write(runs[:size]))
+                del runs[:size]
+            if runs:
+                spool.push(runs)
             spool.pop()
     finally:
         spool.close()

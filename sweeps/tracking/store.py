@@ -66,6 +66,10 @@ class Backend(Protocol):
     """
 
     @property
+    def fewest_runs(self) -> int:
+        """How many runs repay a `write`, and take it no more than a second or so."""
+
+    @property
     def experiment_id(self) -> str | None:
         """None until `prepare`, `write` or `find` has seen the experiment exist."""
 
@@ -84,8 +88,8 @@ class Backend(Protocol):
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
         """Return a metric's history by run id, for the runs that have it."""
 
-    def fetch(self, run_id: str, path: str) -> bytes | None:
-        """Return an artifact: empty if it is missing, and None if there is no such run."""
+    def fetch(self, run_ids: Sequence[str], path: str) -> Sequence[bytes | None]:
+        """Return each run's artifact: empty if it is missing, and None if there is no such run."""
 
     def discard(self, run_ids: Sequence[str]) -> None:
         """Mark runs deleted, as the UI does, so that their keys train again.
@@ -112,5 +116,8 @@ class Store(Backend, Protocol):
 
         Raise `DamagedError` if the run exists and the file is missing or empty.
         """
+
+    def read_files(self, run_ids: Sequence[str], path: str) -> list[bytes | None]:
+        """Return that artifact of many runs, in order, with None for any that can't be had."""
 
     def close(self) -> None: ...

@@ -40,6 +40,10 @@ class Server:
             )
         return self
 
+    @property
+    def pid(self):
+        return self.process.pid
+
     def ready(self):
         deadline = time.monotonic() + 120
         while self.process.poll() is None and time.monotonic() < deadline:
@@ -108,6 +112,10 @@ class Postgres:
     def start(self):
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
+
+    @property
+    def pid(self):
+        return int((self._folder / "data/postmaster.pid").read_text().split()[0])
 
     def stop(self):
         """Stop as a crash would, with no checkpoint and no goodbye to clients."""

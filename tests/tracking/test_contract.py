@@ -22,7 +22,7 @@ from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, mak
 
 WAYS = {
     "sqlite": "BulkStore",
-    "postgres": "BulkStore",
+    "postgres": "DelegatingStore",
     "route": "RoutedStore",
     "stock server": "PublicStore",
 }
@@ -122,6 +122,9 @@ def test_own_reads(store, reopen, name):
     assert reader.curves(ids, "absent") == {}
     assert_array_equal(reader.curves(ids, "loss")[ids[1]], runs[1].curves["loss"])
     assert reader.read_file(foreign, WEIGHTS) == make_run(4).files[WEIGHTS]
+    weights = [run.files[WEIGHTS] for run in runs]
+    assert reader.read_files([*ids, "0" * 32], WEIGHTS) == [*weights, None]
+    assert reader.read_files(ids[:1], "absent") == [None]
     for run_id, path, cause in [
         (ids[0], "curve.csv", "has no file"),
         ("0" * 32, WEIGHTS, "no run"),

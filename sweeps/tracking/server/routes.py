@@ -19,6 +19,7 @@ from sweeps.tracking.artifacts import local_folder
 from sweeps.tracking.sql.bulk import BulkStore, Experiment
 from sweeps.tracking.sql.database import Connection, Database
 from sweeps.tracking.store import FORMAT_VERSION, Destination
+from sweeps.tracking.watch import Watch
 
 _EXPERIMENTS_REMEMBERED = 16  # each holds its keys in memory
 
@@ -80,7 +81,7 @@ def experiment_id() -> str:
 
 
 def add_routes(app: Flask, destination: Destination, database: Database) -> None:
-    remembering = threading.Lock()
+    remembering, watch = threading.Lock(), Watch(destination.secret_uri)
 
     @functools.lru_cache(_EXPERIMENTS_REMEMBERED)
     def store_of(experiment: str) -> BulkStore:
@@ -93,7 +94,7 @@ def add_routes(app: Flask, destination: Destination, database: Database) -> None
             try:
                 with remembering:
                     store = store_of(experiment_id())
-                return jsonify(action(store, request.get_data())), 200
+                return jsonify(watch.call(action, store, request.get_data())), 200
             except (InputError, ValidationError) as error:
                 return _refusal("INVALID_PARAMETER_VALUE", error), 400
             except _OutsideError:

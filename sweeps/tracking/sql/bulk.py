@@ -12,10 +12,12 @@ from gdbase.errors import InputError, ServiceError
 from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
+from sweeps.tracking.background import REQUESTS_AT_ONCE, side_by_side
+from sweeps.tracking.sql.batch import Batch
 from sweeps.tracking.sql.database import Connection, Database
 from sweeps.tracking.sql.keys import KeyIndex
 from sweeps.tracking.sql.moves import Moves, find_moves, moved, record_moves
-from sweeps.tracking.sql.rows import artifact_uri, insert_runs
+from sweeps.tracking.sql.rows import artifact_uri
 from sweeps.tracking.store import (
     EXPERIMENT_TAGS,
     FORMAT_TAG,
@@ -38,9 +40,11 @@ class Experiment(NamedTuple):
 class BulkStore:
     """A `Store` on a database whose columns are known.
 
-    A run's files are written first, under an id that no row names yet. Its rows follow in one
-    transaction, which also checks that no other writer has stored the key meanwhile.
+    A run's files are written under an id that no row names yet. Its rows are committed once they
+    are on disk, under a lock that also shows that no other writer has stored the key meanwhile.
     """
+
+    fewest_runs = 128
 
     def __init__(self, destination: Destination, database: Database) -> None:
         self.destination = destination
@@ -119,14 +123,17 @@ class BulkStore:
                     curves[run_id] = Curve(np.array(steps, np.int64), np.array(values, np.float64))
         return curves
 
-    def fetch(self, run_id: str, path: str) -> bytes | None:
+    def fetch(self, run_ids: Sequence[str], path: str) -> Sequence[bytes | None]:
         if not self._exists():
-            return None
+            return [None] * len(run_ids)
         with self._database.connect() as connection:
             if self._moves is None and (folder := self._database.folder):
                 self._moves = find_moves(connection, folder, self.destination)
-            rows = connection.query("SELECT artifact_uri FROM runs WHERE run_uuid = ?", [run_id])
-        return download(self._resolve(moved(rows[0][0], self._moves or {})), path) if rows else None
+            sql = "SELECT artifact_uri FROM runs WHERE run_uuid = ?"
+            rows = [connection.query(sql, [run_id]) for run_id in run_ids]
+        places = [self._resolve(moved(r[0][0], self._moves or {})) if r else "" for r in rows]
+        at_once = 1 if places and local_folder(places[0]) else REQUESTS_AT_ONCE
+        return side_by_side(lambda place: download(place, path) if place else None, places, at_once)
 
     def discard(self, run_ids: Sequence[str]) -> None:
         if not (run_ids and self._exists()):
@@ -268,43 +275,42 @@ class BulkStore:
             self._keys = KeyIndex(experiment.id, identity)
         keys = self._keys
         files = ExperimentFiles(self._folder_for_writing(experiment.location))
-        new: dict[str, Run] = {}
+        batch = Batch(files)
 
         def stage() -> dict[str, str]:
             stored = keys.stored(connection, runs)
-            files.discard(list(new))
-            new.clear()
-            new.update(keys.number(run for key, run in runs.items() if key not in stored))
-            files.write({run_id: run.files for run_id, run in new.items()})
+            batch.begin(keys.number(run for key, run in runs.items() if key not in stored))
+            batch.make_rows(experiment.id, experiment.location, timestamp, self._database.writers)
             return stored
 
         try:
-            keys.catch_up(connection)
-            stored = stage()  # outside the lock, which gives other writers their turn
+            with connection.transaction(identity):  # or some of a writer's parts might be missed
+                keys.catch_up(connection)
             timestamp = max(self._next_timestamp, now_ms())
+            stored = stage()  # outside the lock, which gives other writers their turn
             with connection.transaction(identity):
                 if keys.catch_up(connection):  # one took it: our ids no longer come last
+                    batch.discard(batch.runs)
                     stored = stage()
-                insert_runs(connection, new, experiment.id, experiment.location, timestamp)
+                connection.insert(batch.parts, batch.await_files)
         except Exception:
-            self._discard_unless_committed(files, list(new), identity)
+            self._discard_uncommitted(connection, batch, identity)
             raise
-        self._next_timestamp = timestamp + len(new)
-        written = {run.key: run_id for run_id, run in new.items()}
+        self._next_timestamp = timestamp + len(batch.runs)
+        written = {run.key: run_id for run_id, run in batch.runs.items()}
         keys.note(written.items())
         return stored | written
 
-    def _discard_unless_committed(self, files: ExperimentFiles, ids: list[str], lock: str) -> None:
+    def _discard_uncommitted(self, failed: Connection, batch: Batch, lock: str) -> None:
         # A commit can succeed and still lose its reply, so only the database can say.
-        if not ids:
+        failed.close()  # which gives up its lock
+        if not batch.runs:
             return
-        with (
-            suppress(ServiceError),
-            self._database.connect() as connection,
-            connection.transaction(lock),
-        ):
-            if not connection.query("SELECT 1 FROM runs WHERE run_uuid = ?", ids[:1]):
-                files.discard(ids)
+        with suppress(ServiceError), self._database.connect() as connection:
+            sql = "SELECT 1 FROM runs WHERE run_uuid = ?"
+            with connection.transaction(lock):
+                absent = [run_id for run_id in batch.runs if not connection.query(sql, [run_id])]
+            batch.discard(absent)
 
 
 def _find_statement(tags: int, metrics: int) -> str:

@@ -1,6 +1,6 @@
 """What the bulk writer needs from a SQL database, and the MLflow columns it relies on."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -25,24 +25,37 @@ class Group(NamedTuple):
     """Rows of one table that agree in their first columns."""
 
     shared: Sequence[Any]  # a value for each of those columns
-    lists: Sequence[Sequence[Any]]  # for each other column, a value per row
+    lists: Sequence[Any]  # for each other column, a list or array with a value per row
+
+
+class Table(NamedTuple):
+    name: str
+    columns: tuple[str, ...]
+    groups: list[Group]
 
 
 class Connection(Protocol):
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, with `?` for each value, and return its rows."""
 
-    def insert(self, table: str, columns: Sequence[str], groups: Iterable[Group]) -> None:
-        """Insert the rows in the order given, as fast as the database allows."""
+    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+        """Within a transaction, insert rows as fast as can be, and commit none until `ready` ends.
+
+        Each part starts with `runs`, and is stored whole or not at all. Some may be committed
+        before the transaction is, but never after its lock has passed to another.
+        """
 
     def transaction(self, lock: str) -> AbstractContextManager[None]:
         """Commit on success. No two transactions with the same `lock` overlap."""
+
+    def close(self) -> None: ...
 
 
 class Database(Protocol):
     """A database whose failures are raised as `ServiceError` or `InputError`."""
 
     longest_artifact_uri: int | None
+    writers: int  # how many parts it can insert at once
     folder: Path | None  # of a database that is a file
 
     def columns(self) -> dict[str, set[str]]:

@@ -51,7 +51,7 @@ def find_moves(connection: Connection, folder: Path, destination: Destination) -
 
 def moved(location: str, moves: Moves) -> str:
     """Return where a recorded location is now. What only the old place has stays there."""
-    path = local_folder(location)
+    path = local_folder(location) if moves else None
     for old, new in moves.items():
         if path and path.is_relative_to(old):
             there = new / path.relative_to(old)

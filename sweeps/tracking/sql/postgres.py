@@ -1,29 +1,46 @@
 """A PostgreSQL database as an MLflow store."""
 
 import io
-import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from gdbase.credentials import redact
 from gdbase.errors import InputError, ServiceError
+from sweeps.tracking.background import side_by_side
 from sweeps.tracking.mlflow_client import open_client, reporting
-from sweeps.tracking.sql.database import Group
+from sweeps.tracking.sql.copying import copy_input
+from sweeps.tracking.sql.database import Table
 
 _SETTINGS = {
     "connect_timeout": "5",
-    "tcp_user_timeout": "60000",  # milliseconds until a silent host counts as gone
-    "keepalives_idle": "30",
+    "tcp_user_timeout": "30000",  # milliseconds until a silent host counts as gone
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
     "client_encoding": "utf8",
     "application_name": "gdsweep",
 }
 _SERVER = re.compile(r"([^:]*)(?::(\d+))?")
-_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
+# The server must not keep our lock for a client that is frozen or cut off.
+_BEGIN = """
+    BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = '60s';
+    SET LOCAL idle_in_transaction_session_timeout = '120s'; SET LOCAL tcp_user_timeout = '30s';
+    SET LOCAL tcp_keepalives_idle = 10; SET LOCAL tcp_keepalives_interval = 5
+"""
+# The other rows refer only to the runs just inserted, and checking that row by row would take as
+# long as storing them. It stays on for a role that may not, or if it would skip someone's trigger.
+_SKIP_FOREIGN_KEYS = """
+    DO $$ BEGIN
+        IF NOT EXISTS (
+            SELECT FROM pg_trigger WHERE NOT tgisinternal
+            AND tgrelid = ANY ('{tags,params,metrics,latest_metrics}'::regclass[]))
+        THEN SET LOCAL session_replication_role = replica; END IF;
+    EXCEPTION WHEN insufficient_privilege THEN END $$
+"""
 # The tables that `search_path` finds, as MLflow's own statements do, but for those of extensions.
 _COLUMNS = """
     SELECT relname, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
@@ -36,6 +53,7 @@ _COLUMNS = """
 
 class PostgresDatabase:
     longest_artifact_uri: int | None = 200
+    writers = 4
     folder: Path | None = None
 
     def __init__(self, uri: str) -> None:
@@ -71,7 +89,7 @@ class PostgresDatabase:
         try:
             with closing(psycopg2.connect(**self._settings())) as raw:
                 raw.autocommit = True
-                yield PostgresConnection(raw.cursor())
+                yield PostgresConnection(raw.cursor(), self)
         except psycopg2.Error as error:
             cause = str(error).strip().partition("\n")[0].rstrip(".")
             raise ServiceError(
@@ -101,34 +119,46 @@ class PostgresDatabase:
 
 
 class PostgresConnection:
-    def __init__(self, cursor: Any) -> None:
+    def __init__(self, cursor: Any, database: PostgresDatabase) -> None:
         self._cursor = cursor
+        self._database = database
+        self._lock = 0
+
+    def close(self) -> None:
+        self._cursor.connection.close()
 
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         self._cursor.execute(sql.replace("?", "%s"), values)
         return self._cursor.fetchall() if self._cursor.description else []
 
-    def insert(self, table: str, columns: Sequence[str], groups: Iterable[Group]) -> None:
-        text = io.StringIO()
-        for shared, lists in groups:
-            if lists[0]:
-                start = "\t".join(itertools.chain.from_iterable(_cells([v]) for v in shared)) + "\t"
-                rows = map("\t".join, zip(*map(_cells, lists), strict=True))
-                text.write(start + f"\n{start}".join(rows) + "\n")
-        text.seek(0)
-        self._cursor.copy_expert(f"COPY {table} ({', '.join(columns)}) FROM STDIN", text, 1 << 20)
+    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+        """Give each part but the first a helper: a connection, and so a server process, more."""
+        with ExitStack() as stack:
+            helpers = [stack.enter_context(self._database.connect()) for _ in parts[1:]]
+            for helper in helpers:
+                helper.query(f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared(1, ?)", [self._lock])
+            work = zip([self, *helpers], parts, strict=False)
+            side_by_side(lambda each: each[0]._copy(each[1]), work, len(parts))
+            ready()
+            self.query("SELECT")  # we still have the lock, so its next holder awaits the helpers
+            side_by_side(lambda helper: helper.query("COMMIT"), helpers, len(helpers))
+
+    def _copy(self, part: Sequence[Table]) -> None:
+        for table in part:
+            form, content = copy_input(table.groups)
+            sql = f"COPY {table.name} ({', '.join(table.columns)}) FROM STDIN (FORMAT {form})"
+            self._cursor.copy_expert(sql, io.BytesIO(content), 1 << 20)
+            if table.name == "runs":
+                self.query(_SKIP_FOREIGN_KEYS)
 
     @contextmanager
     def transaction(self, lock: str) -> Iterator[None]:
         # On failure nothing is sent: the connection closes, which rolls back.
-        self.query("BEGIN ISOLATION LEVEL READ COMMITTED")
-        self.query("SET LOCAL lock_timeout = '60s'")
-        self.query("SELECT pg_advisory_xact_lock(?)", [zlib.crc32(f"gdsweep {lock}".encode())])
+        key = zlib.crc32(f"gdsweep {lock}".encode())
+        self._lock = key >> 1
+        self.query(f"{_BEGIN}; SELECT pg_advisory_xact_lock(?)", [key])
+        # The helpers of a writer that lost its connection may still be committing.
+        sql = "SELECT pg_advisory_lock(1, ?); SELECT pg_advisory_unlock(1, ?)"
+        self.query(sql, [self._lock] * 2)
         yield
         self.query("COMMIT")
-
-
-def _cells(column: Sequence[Any]) -> Iterable[str]:
-    if isinstance(column[0], str):
-        return [text.translate(_ESCAPES) for text in column]
-    return map(str, column)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sweeps.tracking.entries import NAME_LENGTH, fitted, params_of, status_of, tags_of
-from sweeps.tracking.sql.database import Connection, Group
+from sweeps.tracking.sql.database import Group, Table
 from sweeps.tracking.store import Run
 
 _RUN_COLUMNS = (
@@ -20,20 +20,14 @@ def artifact_uri(location: str, run_id: str) -> str:
     return f"{location.rstrip('/')}/{run_id}/artifacts"
 
 
-def insert_runs(
-    connection: Connection,
-    runs: Mapping[str, Run],
-    experiment_id: int,
-    location: str,
-    first_timestamp: int,
-) -> None:
-    """Insert runs, given by ascending id, as MLflow's own API would have left them.
+def tables_of(
+    runs: Mapping[str, Run], experiment_id: int, location: str, first_timestamp: int
+) -> list[Table]:
+    """Return the rows of runs, given by ascending id, as MLflow's own API would have left them.
 
     The primary key of `metrics` starts with the key and the timestamp. Each run therefore gets
     its own millisecond, from `first_timestamp` on, which makes every index insert an append.
     """
-    if not runs:
-        return
     tags = {run_id: tags_of(run) for run_id, run in runs.items()}
     rows = [
         (
@@ -48,19 +42,18 @@ def insert_runs(
         for run_id, run in runs.items()
     ]
     shared = (experiment_id, "active", "UNKNOWN", "", "", "")
-    connection.insert("runs", _RUN_COLUMNS, [Group(shared, list(zip(*rows, strict=True)))])
-    connection.insert("tags", _ENTRY_COLUMNS, map(_entries, tags, tags.values(), strict=True))
-    connection.insert(
-        "params", _ENTRY_COLUMNS, map(_entries, runs, map(params_of, runs.values()), strict=True)
-    )
-
     stamped = [
         ((run_id, timestamp, False), run)
         for timestamp, (run_id, run) in enumerate(runs.items(), first_timestamp)
     ]
-    connection.insert("latest_metrics", _POINT_COLUMNS, (_latest(*each) for each in stamped))
-    connection.insert("metrics", _POINT_COLUMNS, _curves(stamped))
-    connection.insert("metrics", _VALUE_COLUMNS, (_values(*each) for each in stamped))
+    return [
+        Table("runs", _RUN_COLUMNS, [Group(shared, list(zip(*rows, strict=True)))]),
+        Table("tags", _ENTRY_COLUMNS, [_entries(*each) for each in tags.items()]),
+        Table("params", _ENTRY_COLUMNS, [_entries(i, params_of(run)) for i, run in runs.items()]),
+        Table("latest_metrics", _POINT_COLUMNS, [_latest(*each) for each in stamped]),
+        Table("metrics", _POINT_COLUMNS, list(_curves(stamped))),
+        Table("metrics", _VALUE_COLUMNS, [_values(*each) for each in stamped]),
+    ]
 
 
 def _entries(run_id: str, entries: Mapping[str, str]) -> Group:
@@ -74,7 +67,7 @@ def _values(shared: tuple, run: Run) -> Group:
 def _curves(stamped: list[tuple[tuple, Run]]) -> Iterator[Group]:
     for shared, run in stamped:
         for name, curve in run.curves.items():
-            yield Group((*shared, name), (curve.steps.tolist(), curve.values.tolist()))
+            yield Group((*shared, name), curve)
 
 
 def _latest(shared: tuple, run: Run) -> Group:

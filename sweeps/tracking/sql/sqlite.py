@@ -2,15 +2,17 @@
 
 import functools
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
+import numpy as np
+
 from gdbase.clock import now_ms
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.sql.database import TABLES, Group, not_a_store
+from sweeps.tracking.sql.database import TABLES, Table, not_a_store
 from sweeps.tracking.sql.template import empty_store
 
 PREFIX = "sqlite:///"
@@ -48,6 +50,7 @@ def uri_of(path: Path) -> str:
 
 class SqliteDatabase:
     longest_artifact_uri: int | None = None
+    writers = 1
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -121,6 +124,9 @@ class SqliteConnection:
     def __init__(self, raw: sqlite3.Connection) -> None:
         self._raw = raw
 
+    def close(self) -> None:
+        self._raw.close()
+
     def tables(self) -> list[str]:
         return [row[0] for row in self.query("SELECT name FROM sqlite_master WHERE type = 'table'")]
 
@@ -130,17 +136,23 @@ class SqliteConnection:
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._raw.execute(sql, values).fetchall()
 
-    def insert(self, table: str, columns: Sequence[str], groups: Iterable[Group]) -> None:
+    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+        for part in parts:
+            for table in part:
+                self._insert(table)
+        ready()
+
+    def _insert(self, table: Table) -> None:
         execute = self._raw.cursor().execute
-        names = tuple(columns)
-        for shared, lists in groups:
+        for shared, lists in table.groups:
             first, width = len(shared), len(lists)
             for start in range(0, len(lists[0]), _ROWS_PER_STATEMENT):
                 rows = min(_ROWS_PER_STATEMENT, len(lists[0]) - start)
                 values = [*shared, *[None] * (rows * width)]
-                for column, entries in enumerate(lists):
-                    values[first + column :: width] = entries[start : start + rows]
-                execute(_insert_statement(table, names, first, rows), values)
+                for column, entries in enumerate(lists, first):
+                    some = entries[start : start + rows]
+                    values[column::width] = some.tolist() if isinstance(some, np.ndarray) else some
+                execute(_insert_statement(table.name, table.columns, first, rows), values)
 
     @contextmanager
     def transaction(self, lock: str) -> Iterator[None]:

@@ -10,7 +10,6 @@ import os
 import re
 import sqlite3
 import subprocess
-import sys
 import tempfile
 from contextlib import closing, suppress
 from importlib.metadata import version
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from gdbase.errors import ServiceError
 from gdengine.cache import cache_folder
+from sweeps.tracking.background import start_module
 
 
 def empty_store() -> list[str]:
@@ -25,15 +25,11 @@ def empty_store() -> list[str]:
     cached = cache_folder("stores") / f"mlflow-{version('mlflow')}.json"
     with suppress(OSError, ValueError):  # a missing or half-written file is made again
         return json.loads(cached.read_bytes())
-    child = subprocess.run(
-        [sys.executable, "-P", "-m", __name__],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-        capture_output=True,
-        text=True,
-    )
+    with start_module(__name__, stderr=subprocess.PIPE, text=True) as child:
+        printed, errors = child.communicate()
     if child.returncode:
-        raise ServiceError(f"MLflow could not create an empty store: {child.stderr[-500:]}")
-    statements = child.stdout.splitlines()[-1]
+        raise ServiceError(f"MLflow could not create an empty store: {errors[-500:]}")
+    statements = printed.splitlines()[-1]
     with suppress(OSError):
         cached.write_text(statements)
     return json.loads(statements)

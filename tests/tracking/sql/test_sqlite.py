@@ -14,10 +14,10 @@ import pytest
 from mlflow import MlflowClient
 
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.artifacts import ExperimentFiles
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.registry import Registry
 from sweeps.tracking.server.ui import serve
+from sweeps.tracking.sql.batch import Batch
 from sweeps.tracking.sql.template import empty_store
 from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, make_runs
 from tests.tracking.services import free_port
@@ -96,15 +96,15 @@ def test_a_writer_that_is_overtaken_doubles_nothing(sqlite_uri, monkeypatch):
     slow, quick, third = (open_store(sqlite_uri, "e") for _ in range(3))
     for store in (slow, quick, third):
         store.write([make_run(0)])
-    write_files = ExperimentFiles.write
+    begin = Batch.begin
 
-    def overtake(self, files):
+    def overtake(self, runs):
         monkeypatch.undo()
-        write_files(self, files)
+        begin(self, runs)
         quick.write(make_runs(2, first=2))
         third.write([make_run(0)])  # now knows ids later than those that `slow` has picked
 
-    monkeypatch.setattr(ExperimentFiles, "write", overtake)
+    monkeypatch.setattr(Batch, "begin", overtake)
     ids = slow.write(make_runs(2, first=1))
     assert third.write(make_runs(2, first=1)) == ids
     assert keys_in(slow) == keys_of(make_runs(4))
