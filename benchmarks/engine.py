@@ -1,6 +1,7 @@
 """Time gdengine beside JAX, PyTorch and scikit-learn on one core, and print Markdown tables.
 
-    python benchmarks/engine.py                # six standard networks, all peers
+    python benchmarks/engine.py                # standard networks, all peers
+    python benchmarks/engine.py lanes          # thin grids against a wide one; needs no peer
     python benchmarks/engine.py cliffs         # awkward cases, against JAX
     python benchmarks/engine.py random --count 20
 
@@ -14,11 +15,13 @@ from engine_peers import Workload, seconds, with_gdengine, with_jax, with_sklear
 import argparse
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from harness import print_header, print_row
 
 import gdengine
+from gdengine.kernels import target
 
 STANDARD = [
     Workload((2, 2, 1), rows=4, batch=1, runs=1024, epochs=1000),
@@ -27,6 +30,13 @@ STANDARD = [
     Workload((10, 32, 16, 1), rows=442, batch=32, runs=256, epochs=20, optimizer="adam"),
     Workload((64, 64, 10), rows=1797, batch=32, runs=64, epochs=10, output="softmax"),
     Workload((784, 256, 10), rows=4096, batch=128, runs=16, epochs=2, output="softmax"),
+    Workload((300, 64, 1), rows=2000, batch=32, runs=16, epochs=20, labels=29),
+    Workload((300, 64, 1), rows=2000, batch=32, runs=16, epochs=20, labels=29, optimizer="adam"),
+]
+LANES = [
+    Workload((10, 16, 1), rows=353, batch=32, runs=256, epochs=400, alpha=0.1),
+    Workload((10, 32, 16, 1), 353, 32, runs=256, epochs=100, activation="relu", optimizer="adam"),
+    Workload((30, 64, 64, 1), 1600, 64, runs=32, epochs=40, activation="relu", optimizer="adam"),
 ]
 CLIFFS = [
     Workload((13, 17, 3), rows=442, batch=33, runs=37, epochs=50),
@@ -40,7 +50,8 @@ CLIFFS = [
     Workload((10, 1), rows=442, batch=32, runs=256, epochs=100),
     Workload((1000, 1), rows=2000, batch=32, runs=32, epochs=5, alpha=1e-3),
     Workload((10, 16, 1), rows=1_000_000, batch=1_000_000, runs=8, epochs=2),
-    Workload((10, 16, 1), rows=100_000, batch=32, runs=16, epochs=2, shuffle=True),
+    Workload((10, 16, 1), rows=100_000, batch=32, runs=16, epochs=2),
+    Workload((10, 16, 1), rows=442, batch=32, runs=256, epochs=100, shuffle=False),
     Workload((10, 16, 1), rows=442, batch=32, runs=64, epochs=50, dtype="float64"),
     Workload((64, 64, 10), 1797, 32, runs=8, epochs=10, output="softmax", dtype="float64"),
 ]
@@ -60,7 +71,7 @@ def random_workload(rng: np.random.Generator) -> Workload:
         activation=str(rng.choice(["sigmoid", "tanh", "relu"])),
         output=str(rng.choice(["linear", "softmax"])) if outputs > 1 else "linear",
         optimizer=str(rng.choice(["sgd", "momentum", "adam"])),
-        shuffle=bool(rng.integers(2)),
+        shuffle=bool(rng.integers(4)),
         dtype=str(rng.choice(["float32", "float64"], p=[0.8, 0.2])),
         alpha=1e-4,
     )
@@ -81,7 +92,9 @@ def compare(works: list[Workload], repeats: int, all_peers: bool) -> None:
     for work in works:
         ours, loss = seconds(with_gdengine(work), repeats)
         jax = [seconds(with_jax(work, how), repeats) for how in ("vmap", "map")]
-        if not work.shuffle and not all(math.isclose(loss, it, rel_tol=0.01) for _, it in jax):
+        # The two sides draw different orders, so shuffled runs agree only on average.
+        slack = 0.01 if not work.shuffle else 0.1 if work.runs >= 16 else math.inf
+        if not all(math.isclose(loss, it, rel_tol=slack) for _, it in jax):
             raise SystemExit(f"{work}: gdengine reached loss {loss}, and JAX {jax[0][1]}.")
         cells = [str(work), *(f"{n:,}" for n in (work.rows, work.batch, work.runs, work.epochs))]
         cells += [milliseconds(ours), f"{work.flops / ours / 1e9:.0f}"]
@@ -92,8 +105,39 @@ def compare(works: list[Workload], repeats: int, all_peers: bool) -> None:
                 cells.append(milliseconds(seconds(peer(part), 1)[0] * work.flops / part.flops))
         print_row(*cells)
     print(f"\nMatrix-multiply peak of this core, float32: {peak_gflops():.0f} GFLOP/s.")
+    print(
+        f"gdengine ran on {target.host().cpu}, with {8 * target.host().vector_bytes}-bit vectors."
+    )
     if all_peers:
         print("PyTorch is scaled up from a tenth of the epochs; scikit-learn from two such runs.")
+
+
+def thin_grids(works: list[Workload], repeats: int) -> None:
+    """Time an epoch of a run in a wide grid, in one setting's seeds, and in a few settings' folds."""
+    print_header(
+        "Network", "Wide grid, 8 seeds", "1 setting, 128 seeds", "3 settings, 5 folds, patience"
+    )
+    for work in works:
+        x, y, held_x, held_y = work.data()
+        x, y = np.vstack([x, held_x]), np.vstack([y, held_y])
+        y += np.random.default_rng(1).normal(size=y.shape)  # noise, so that patience runs out
+        held = [np.arange(len(x)) % 5 == fold for fold in range(5)]
+        data = [x[~rows] for rows in held], [y[~rows] for rows in held]
+        validation = [(x[rows], y[rows]) for rows in held]
+        wide = [replace(config, seed=config.seed % 8) for config in work.configs()]
+        settings = [wide[index] for index in (0, len(wide) // 2, -1)]
+        grids = [
+            [(config, 0) for config in wide],
+            [(replace(wide[0], seed=seed), 0) for seed in range(128)],
+            [(replace(each, patience=20), fold) for each in settings for fold in range(5)],
+        ]
+        costs = []
+        for grid in grids:
+            configs, folds = zip(*grid, strict=True)
+            train = partial(gdengine.train, configs, *data, validation=validation, folds=folds)
+            time, epochs = seconds(lambda train=train: sum(r.epochs_run for r in train()), repeats)
+            costs.append(1e6 * time / epochs)
+        print_row(work, *(f"{cost:,.1f} µs ({cost / costs[0]:.2f}x)" for cost in costs))
 
 
 def unhealthy_lanes(repeats: int) -> None:
@@ -117,7 +161,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("table", nargs="?", choices=["standard", "cliffs", "random"])
+    parser.add_argument("table", nargs="?", choices=["standard", "lanes", "cliffs", "random"])
     parser.add_argument("--only", type=int, nargs="+", help="rows of the table, from 0")
     parser.add_argument("--count", type=int, default=20, help="random shapes")
     parser.add_argument("--seed", type=int, default=0, help="draws the random shapes")
@@ -125,9 +169,12 @@ def main() -> None:
     parser.add_argument("--jax-only", action="store_true", help="leave out the slower peers")
     options = parser.parse_args()
     rng = np.random.default_rng(options.seed)
-    tables = {"cliffs": CLIFFS, "random": [random_workload(rng) for _ in range(options.count)]}
-    works = tables.get(options.table, STANDARD)
+    shapes = [random_workload(rng) for _ in range(options.count)]
+    works = {"lanes": LANES, "cliffs": CLIFFS, "random": shapes}.get(options.table, STANDARD)
     chosen = [works[row] for row in options.only] if options.only else works
+    if works is LANES:
+        thin_grids(chosen, options.repeats)
+        return
     compare(chosen, options.repeats, all_peers=works is STANDARD and not options.jax_only)
     if works is CLIFFS:
         unhealthy_lanes(options.repeats)

@@ -2,7 +2,8 @@
 
 Each function prepares a workload and returns a call that trains all its runs, measures the
 training and validation loss at the start and after every epoch, and returns the mean of the last
-training losses. Import this module before NumPy: it holds the process to one core.
+training losses. Each run draws its own row order for each epoch. Import this module before NumPy:
+it holds the process to one core.
 """
 
 import os
@@ -36,7 +37,8 @@ class Workload:
     activation: str = "sigmoid"
     output: str = "linear"
     optimizer: str = "sgd"
-    shuffle: bool = False
+    shuffle: bool = True
+    labels: int = 0  # in each of ten one-hot columns, which are among the inputs
     dtype: str = "float32"
     alpha: float = 0.01  # the runs' rates go from a tenth of this up to it
 
@@ -46,7 +48,8 @@ class Workload:
             for value in (self.activation, self.output, self.optimizer, self.dtype)
             if value not in ("sigmoid", "linear", "sgd", "float32")
         ]
-        return ", ".join(["-".join(map(str, self.widths)), *changed, *["shuffled"] * self.shuffle])
+        changed += ["one-hot"] * bool(self.labels) + ["in order"] * (not self.shuffle)
+        return ", ".join(["-".join(map(str, self.widths)), *changed])
 
     @property
     def alphas(self) -> np.ndarray:
@@ -54,7 +57,7 @@ class Workload:
 
     @property
     def flops(self) -> float:
-        """Count the multiplications and additions of the matrix products alone."""
+        """Count the multiplications and additions of the matrix products alone, all as dense."""
         sizes = [fan_in * fan_out for fan_in, fan_out in pairwise(self.widths)]
         descent = self.rows * (3 * sum(sizes) - sizes[0])
         losses = (self.rows + -(-self.rows // 4)) * sum(sizes)
@@ -65,6 +68,9 @@ class Workload:
         rng = np.random.default_rng(0)
         inputs, outputs = self.widths[0], self.widths[-1]
         x = rng.standard_normal((self.rows + -(-self.rows // 4), inputs), np.float32)
+        for column in range(10 if self.labels else 0):
+            chosen = np.eye(self.labels)[rng.integers(self.labels, size=len(x))]
+            x[:, column * self.labels :][:, : self.labels] = chosen
         y = x @ rng.normal(scale=inputs**-0.5, size=(inputs, outputs))
         if self.output == "softmax":
             y = np.eye(outputs)[y.argmax(axis=1)]
@@ -134,7 +140,7 @@ def with_jax(work: Workload, how: str) -> Run:
             return optax.softmax_cross_entropy(z, y).mean()
         return ((z - y) ** 2).mean()
 
-    def train(layers: Any, alpha: Any, x: Any, y: Any, *validation: Any) -> Any:
+    def train(layers: Any, alpha: Any, seed: Any, x: Any, y: Any, *validation: Any) -> Any:
         def step(carry: Any, batch: Any) -> Any:
             layers, state = carry
             change, state = optimizer.update(jax.grad(loss)(layers, *batch), state)
@@ -150,7 +156,7 @@ def with_jax(work: Workload, how: str) -> Run:
             return carry, (loss(carry[0], x, y), loss(carry[0], *validation))
 
         initial = loss(layers, x, y), loss(layers, *validation)
-        keys = jax.random.split(jax.random.key(0), work.epochs)
+        keys = jax.random.split(jax.random.key(seed), work.epochs)
         (layers, _), curves = jax.lax.scan(epoch, (layers, optimizer.init(layers)), keys)
         return layers, curves, initial
 
@@ -161,7 +167,7 @@ def with_jax(work: Workload, how: str) -> Run:
 
         return jax.vmap(one)(starts) if how == "vmap" else jax.lax.map(one, starts)
 
-    starts = work.initial_layers(), work.alphas.astype(work.dtype)
+    starts = work.initial_layers(), work.alphas.astype(work.dtype), np.arange(work.runs)
     arguments = jax.device_put((starts, work.data()))
     return lambda: float(jax.block_until_ready(train_all(*arguments))[1][0][:, -1].mean())
 
@@ -190,8 +196,9 @@ def with_torch(work: Workload) -> Run:
         with torch.no_grad():
             last, _ = losses(weights, x, y), losses(weights, *validation)
         for _ in range(work.epochs):
-            for batch in zip(x.split(work.batch), y.split(work.batch), strict=True):
-                gradients = torch.autograd.grad(losses(weights, *batch).sum(), weights)
+            orders = torch.rand(work.runs, work.rows).argsort()
+            for rows in (orders if work.shuffle else torch.arange(work.rows)).split(work.batch, -1):
+                gradients = torch.autograd.grad(losses(weights, x[rows], y[rows]).sum(), weights)
                 step += 1
                 for weight, change, (mean, square) in zip(weights, gradients, moments, strict=True):
                     if work.optimizer == "adam":  # torch.optim has no rate for each run
