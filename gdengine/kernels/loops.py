@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.extending import intrinsic, register_jitable
 
 from gdengine.kernels import records
@@ -266,5 +266,10 @@ def put(job: Any, rate: int, lane: int, value: float) -> None:
 
 def source(name: str) -> str:
     """Compile the kernel `train` or `predict`, and return its LLVM source under that name."""
-    kernel = numba.cfunc(types.void(types.int64), **OPTIONS)(globals()[name])
+    # NUMBA_DISABLE_JIT is for debugging in Python, where these kernels can't run.
+    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    try:
+        kernel = numba.cfunc(types.void(types.int64), **OPTIONS)(globals()[name])
+    finally:
+        config.DISABLE_JIT = disabled
     return kernel.inspect_llvm().replace(kernel.native_name, name)

@@ -44,8 +44,7 @@ def load(name: str, variant: str, target: Target, source: Callable[[], str]) -> 
     stem = f"{name}-{key[:32]}"
     with _lock:
         if stem not in _libraries:
-            path = cache_folder("kernels") / f"{stem}.bin"
-            image = _read(path) or _compile_once(path, lambda: compile_object(source(), target))
+            image = _cached(stem, lambda: compile_object(source(), target))
             library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
             _libraries[stem] = library.export_symbol(name).link(_linker(), stem)
         return _libraries[stem][name]
@@ -78,16 +77,19 @@ def _read(path: Path) -> bytes | None:
     return image if hashlib.sha256(image).digest() == digest else None
 
 
-def _compile_once(path: Path, build: Callable[[], bytes]) -> bytes:
-    from filelock import FileLock
+def _cached(stem: str, build: Callable[[], bytes]) -> bytes:
+    """Return an object file, built by one process at a time. On a full disk each builds its own."""
+    image = None
+    with suppress(OSError):
+        path = cache_folder("kernels") / f"{stem}.bin"
+        if not (image := _read(path)):
+            from filelock import FileLock
 
-    with FileLock(path.with_suffix(".lock")):
-        if image := _read(path):  # another process compiled it while this one waited
-            return image
-        image = build()
-        with suppress(OSError):  # on a full disk, the next process just compiles again
-            path.write_bytes(hashlib.sha256(image).digest() + image)
-        return image
+            with FileLock(path.with_suffix(".lock")):
+                if not (image := _read(path)):  # another process may have built it meanwhile
+                    image = build()
+                    path.write_bytes(hashlib.sha256(image).digest() + image)
+    return image or build()
 
 
 @functools.cache

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 ATTEMPTS = 3
 
 _UPDATE_SECONDS = 0.25
+_WORTH_A_CORE_SECONDS = 10  # of work, for each core that an autoscaler is asked for
 _GRACE_SECONDS = 1  # for an epoch to end in after the deadline, so that its state is saved
 # A slice is a tenth of the time spent so far, within these bounds. Progress then shows early,
 # cores finish together, and a kill loses little.
@@ -155,6 +156,8 @@ class _Batch:
 
     def dispatch(self) -> None:
         pool = self._session.pool
+        worthwhile = int(self._seconds_left / _WORTH_A_CORE_SECONDS)
+        pool.want(min(len(self._backlog) + len(self.running), worthwhile))
         cores, window = max(pool.cores(), 1), pool.window()
         while self._backlog and len(self.running) < window and time.monotonic() < self._deadline:
             packs = self._backlog.take(cores)

@@ -10,6 +10,8 @@ import zlib
 from collections import OrderedDict, deque
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 
 from gdengine import NUMERICS_VERSION, Layer
 from gdengine.cache import cache_folder
@@ -93,15 +95,21 @@ class _Checkpoints:
     """A file for each paused training. A full disk or a damaged file only costs training time."""
 
     def __init__(self, scope: str) -> None:
-        self._folder = cache_folder("checkpoints")
         self._scope = scope
         self._names: set[str] = set()
-        for path in self._folder.iterdir():
+        paths = []
+        with suppress(OSError):
+            paths = list(self._folder.iterdir())
+        for path in paths:
             with suppress(OSError):
                 if path.stat().st_mtime < time.time() - _STALE_SECONDS:
                     path.unlink()
                 elif path.name.startswith(scope):
                     self._names.add(path.name)
+
+    @cached_property
+    def _folder(self) -> Path:
+        return cache_folder("checkpoints")
 
     def __bool__(self) -> bool:
         return bool(self._names)
@@ -121,16 +129,15 @@ class _Checkpoints:
 
     def write(self, training: Hashable, saved: Saved) -> None:
         name = self._name(training)
-        draft = self._folder / f"draft-{os.getpid()}-{name}"
-        try:
-            with draft.open("wb") as file:
-                file.write(_HEADER.pack(_FORMAT, saved.epoch, zlib.crc32(saved.state)))
-                file.write(saved.state)
-            draft.replace(self._folder / name)
-            self._names.add(name)
-        except OSError:
-            with suppress(OSError):
-                draft.unlink()
+        with suppress(OSError):
+            draft = self._folder / f"draft-{os.getpid()}-{name}"
+            try:
+                header = _HEADER.pack(_FORMAT, saved.epoch, zlib.crc32(saved.state))
+                draft.write_bytes(header + saved.state)
+                draft.replace(self._folder / name)
+                self._names.add(name)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def remove(self, training: Hashable) -> None:
         name = self._name(training)

@@ -1,10 +1,12 @@
 """The kernel cache, and processors other than this one."""
 
+import errno
 import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock, patch
 
 import llvmlite.binding as llvm
 import pytest
@@ -33,8 +35,8 @@ print(compiled, "numba" in sys.modules, prediction)
 """
 
 
-def start(cache, width=4, folder=None):
-    environment = os.environ | {"GDSWEEP_CACHE": str(cache)}
+def start(cache, width=4, folder=None, **variables):
+    environment = os.environ | {"GDSWEEP_CACHE": str(cache)} | variables
     command = [sys.executable, "-B", "-c", SCRIPT, str(width)]
     return subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.PIPE, text=True)
 
@@ -69,6 +71,22 @@ def test_a_damaged_file_is_compiled_again(filled, tmp_path):
     path = next(cache.rglob("differentiate-*.bin"))
     path.write_bytes(path.read_bytes()[:-100])
     assert finish(start(cache)) == (1, False, filled[1][0][2])
+
+
+def test_kernels_compile_though_numbas_jit_is_disabled(filled, tmp_path):
+    cache = shutil.copytree(filled[0], tmp_path / "cache")
+    for name in ("train", "predict"):
+        next(cache.rglob(f"{name}-*.bin")).unlink()
+    assert finish(start(cache, NUMBA_DISABLE_JIT="1")) == (2, True, filled[1][0][2])
+
+
+@pytest.mark.parametrize("refused", ["os.mkdir", "os.open", "pathlib.Path.write_bytes"])
+def test_a_disk_out_of_room_costs_only_compiling(refused, tmp_path, monkeypatch):
+    monkeypatch.setenv("GDSWEEP_CACHE", str(tmp_path / "cache"))
+    build = Mock(return_value=b"image")
+    with patch(refused, side_effect=OSError(errno.ENOSPC, "No space left on device")):
+        assert machine_code._cached("routine", build) == b"image"
+    assert build.call_count == 1
 
 
 def test_a_change_to_a_formula_is_noticed(filled, tmp_path):

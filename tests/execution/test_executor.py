@@ -1,7 +1,9 @@
 """The executor's own logic, with its tasks run in this process."""
 
+import errno
 import time
 import weakref
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -210,3 +212,10 @@ def test_a_deadline_cuts_short_an_epoch_that_would_take_minutes(tmp_path, monkey
     with inline(dataset) as subject:
         updates = list(subject.run(trials, deadline=time.monotonic() + 0.5))
     assert [(update.trained, update.failed) for update in updates] == [([], [])]
+
+
+def test_training_goes_on_when_no_cache_folder_can_be_made(dataset, short_slices, monkeypatch):
+    trials = trials_of(epochs=[5])
+    unbroken = afresh(dataset, trials)
+    monkeypatch.setattr(states, "cache_folder", Mock(side_effect=OSError(errno.ENOSPC, "full")))
+    assert afresh(dataset, trials) == unbroken
