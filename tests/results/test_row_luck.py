@@ -42,8 +42,12 @@ def recalled(*overrides):
 @pytest.fixture
 def reads(monkeypatch):
     """The ids of the runs whose weights were read to measure the rows' luck."""
-    ids, real = [], findings.load_model
-    monkeypatch.setattr(findings, "load_model", lambda s, run: ids.append(run) or real(s, run))
+    ids = []
+
+    def watched(ranked, metric, dataset, load, kept):
+        return row_luck.row_luck(ranked, metric, dataset, lambda r: ids.extend(r) or load(r), kept)
+
+    monkeypatch.setattr(findings, "row_luck", watched)
     return ids
 
 
