@@ -15,7 +15,6 @@ from sweeps.table.reading import dates
 from sweeps.table.reading.cells import Floats, Table, Text
 from sweeps.table.reading.columns import MISSING, Column, as_dates, as_numbers, as_text
 from sweeps.table.reading.notation import (
-    EXACT_BELOW,
     SHOWN_PERCENT,
     TRUTHS,
     label_key,
@@ -160,14 +159,16 @@ def codes_among(labels: tuple[str, ...], column: Column, truths: bool = False) -
     shared = twins(labels, case)
     loose = {label_key(text, case): code for code, text in enumerate(labels) if text not in shared}
     by_truth = {truth_of(label): code for code, label in enumerate(labels) if truths}
-    codes = [
-        exact.get(
-            label_key(text, case, exact=True),
-            loose.get(label_key(text, case), by_truth.get(truth_of(text), UNSEEN)),
-        )
-        for text in column.labels
-    ]
-    return np.array([*codes, MISSING], np.int32)[column.values]
+    rounded = not _too_long(labels)  # so training may have had any long IDs as floats
+
+    def code_of(text: str) -> int:
+        key = label_key(text, case)
+        if rounded and key.isdecimal():
+            key = number_label(float(key))
+        fallback = loose.get(key, by_truth.get(truth_of(text), UNSEEN))
+        return exact.get(label_key(text, case, exact=True), fallback)
+
+    return np.array([*map(code_of, column.labels), MISSING], np.int32)[column.values]
 
 
 def truth_of(label: str) -> float | None:
@@ -183,8 +184,13 @@ def twins(labels: tuple[str, ...], match_case: bool) -> set[str]:
 
 def lost_in_floats(labels: tuple[str, ...], match_case: bool) -> list[str]:
     """The labels that can't be told once some program has read them as numbers."""
-    long = (text for text in labels if text.isdecimal() and float(text) >= EXACT_BELOW)
-    return sorted({*twins(labels, match_case), *long})
+    return sorted({*twins(labels, match_case), *_too_long(labels)})
+
+
+def _too_long(labels: tuple[str, ...]) -> list[str]:
+    """The whole numbers that a float would round."""
+    whole = (label for label in labels if label.isdecimal())
+    return [label for label in whole if number_label(float(label)) != label_key(label)]
 
 
 def refuse_lost_labels(labels: tuple[str, ...], match_case: bool, table: Table, name: str) -> None:

@@ -96,7 +96,8 @@ def assign_roles(source: Source, spec: DataSpec) -> Roles:
             )
 
     task = spec.task or (source.task if tuple(target_names) == source.targets else None)
-    if task is None and set(target_names) & set(categorical):
+    codes = (name not in numeric and holds_codes(table, name) for name in target_names)
+    if task is None and (set(target_names) & set(categorical) or any(codes)):
         task = "classification"
     with about("target"):
         task, targets = _targets(table, target_names, task, spec)

@@ -2,6 +2,7 @@
 
 import gzip
 from datetime import date, datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -12,8 +13,12 @@ from numpy.testing import assert_array_equal
 
 from gdbase.errors import InputError
 from sweeps.table.dataset import Dataset
+from sweeps.table.matching import UNSEEN, codes_among
 from sweeps.table.reading import delimited, limits
+from sweeps.table.reading.columns import as_labels
 from sweeps.table.reading.frames import read_frame
+from sweeps.table.reading.readers import read_table
+from sweeps.table.reading.spec import Reading
 from sweeps.table.sources import Source
 from sweeps.table.spec import DataSpec
 from tests.table.support import (
@@ -48,6 +53,21 @@ def test_codes_keep_their_zeros_however_many_and_late(either_size):
     content = columns_text(zip=[f"{10_057 - n:05}" for n in range(60)], x=X, y=Y)
     assert "`numeric`" in refusal(content)
     assert raw_inputs(content, numeric="zip")[:, 0].tolist() == list(range(10_057, 9_997, -1))
+
+
+def test_a_target_of_codes_is_classes_unless_numeric():
+    content = columns_text(x=X, y=[f"{n:05}" for n in range(30)] * 2)
+    assert load_text(content).classes[:2] == ("00000", "00001")
+    assert load_text(content, numeric="y").task == "regression"
+
+
+def test_labels_that_were_floats_in_training_still_match_their_exact_ids():
+    ids = [1234567890123456781, 987654321987654321]
+    column = as_labels(
+        read_table(write(columns_text(shop=ids)), Reading(header=True)), "shop", False
+    )
+    assert codes_among(tuple(str(int(float(n))) for n in ids), column).tolist() == [0, 1]
+    assert codes_among((str(ids[0] + 1), str(ids[1])), column).tolist() == [UNSEEN, 1]
 
 
 def test_one_stray_zero_leaves_a_quantity_a_quantity():
@@ -146,6 +166,7 @@ def test_the_index_that_pandas_saves_is_no_input():
     for path in ("t.parquet", "t.csv"):
         dataset = load_file(path)
         assert dataset.fingerprint == fingerprint(x=X, y=Y) and "left out" in dataset.notes[0]
+    assert "__index_level_0__" in read_table(Path("t.parquet"), Reading()).columns  # for old models
 
 
 def test_parquet_columns_that_differ_in_case_stay_apart():
@@ -191,6 +212,12 @@ def test_a_small_gzip_file_of_too_many_rows_is_refused_unread(monkeypatch):
     monkeypatch.setattr("sweeps.table.reading.bulk._gathered", None)
     with pytest.raises(InputError, match="the limit is 2,000,000"):
         load_file(write(gzip.compress(b"x,y\n" + b"1,2\n" * 3_000_000), "t.csv.gz"))
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+def test_a_duration_is_seconds_in_any_unit(unit):
+    pd.DataFrame({"x": pd.to_timedelta(range(60), "m").as_unit(unit), "y": Y}).to_parquet("t.pq")
+    assert load_file("t.pq").fingerprint == fingerprint(x=range(0, 3600, 60), y=Y)
 
 
 def test_a_frame_gives_the_fingerprint_of_its_file():

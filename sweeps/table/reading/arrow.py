@@ -35,6 +35,9 @@ def typed_cells(column: pa.ChunkedArray) -> Cells:
         return values if pa.types.is_floating(column.type) or are_exact(values) else text_of(column)
     if pa.types.is_floating(column.type):
         return floats_of(column)
+    if pa.types.is_duration(column.type):  # in seconds, whatever unit it was saved in
+        ticks = np.timedelta64(1, "s") / np.timedelta64(1, column.type.unit)
+        return floats_of(column.cast(pa.int64())) / ticks
     if pa.types.is_integer(column.type) and are_exact(values := floats_of(column)):
         return values
     return text_of(column)

@@ -2,6 +2,7 @@
 
 import difflib
 import itertools
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from sweeps.table.reading.notation import EXACT_BELOW, Notation, label_key, tidy
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Text(NamedTuple):
@@ -125,8 +127,8 @@ class Table:
         return np.isnan(cells[rows]) | np.isin(cells[rows], self.notation.missing_numbers)
 
     def names(self) -> list[str]:
-        """The column names, without the empty columns that delimiters at line ends make."""
-        names = list(self.columns)
+        """The column names, less a saved index and what delimiters at line ends make."""
+        names = [name for name in self.columns if not PANDAS_INDEX.fullmatch(name)]
         while names[1:] and names[-1] == position_name(len(names) - 1):
             if not self.is_missing(names[-1]).all():
                 break

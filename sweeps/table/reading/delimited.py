@@ -123,11 +123,10 @@ def _cut(
     Any `other` row goes to that function.
     """
     types = {str(n): pa.float64() if n in numeric else pa.string() for n in range(width)}
+    step = 5_000 * width if numeric else 2 * _BLOCK_BYTES  # also the longest line
     return csv.read_csv(
         pa.py_buffer(text),
-        csv.ReadOptions(
-            column_names=[*types], skip_rows=skip, block_size=2 * _BLOCK_BYTES, use_threads=False
-        ),
+        csv.ReadOptions(column_names=[*types], skip_rows=skip, block_size=step, use_threads=False),
         csv.ParseOptions(
             delimiter=delimiter,
             ignore_empty_lines=width > 1,

@@ -37,6 +37,6 @@ def _series_cells(column: Any) -> Cells:
     if column.dtype != object:  # Arrow would give mixed objects one type, or one time zone
         with suppress(pa.ArrowException, TypeError):
             array = pa.table({"cells": pa.array(column)})[0]
-            if not isinstance(array.type, pa.BaseExtensionType):
+            if not isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType):
                 return typed_cells(array)
     return cells_of(column.astype(object).to_numpy(object, na_value=None))

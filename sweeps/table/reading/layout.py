@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gdbase.errors import InputError
 from gdbase.wording import counted, shown
-from sweeps.table.reading.cells import Cells, Table, Text, column_names, position_name
+from sweeps.table.reading.cells import PANDAS_INDEX, Cells, Table, Text, column_names, position_name
 from sweeps.table.reading.limits import check_size
 from sweeps.table.reading.notation import (
     FRACTION,
@@ -23,7 +23,6 @@ from sweeps.table.reading.spec import Reading
 
 _SAMPLE_ROWS = 200
 _SAMPLE_CELLS = 5_000
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 class Record(NamedTuple):
@@ -104,9 +103,8 @@ def notation_of(reading: Reading) -> Notation:
 def named_table(source: str, reading: Reading, names: list[str], columns: list[Cells]) -> Table:
     """A table of columns that come with their names."""
     named = dict(zip(column_names(source, names), columns, strict=True))
-    saved = [name for name in named if _PANDAS_INDEX.fullmatch(name)]
-    named = {name: cells for name, cells in named.items() if name not in saved}
-    if not named:
+    saved = list(filter(PANDAS_INDEX.fullmatch, named))
+    if len(saved) == len(named):
         raise InputError(f"{source} has no columns.")
     texts = (cells.distinct[:200] for cells in named.values() if isinstance(cells, Text))
     notation = notation_of(reading).shown_by(chain.from_iterable(texts))

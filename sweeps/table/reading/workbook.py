@@ -30,6 +30,7 @@ _FORMATTED_ROWS = 200  # show the number format of each column
 _FAR = 50  # empty rows or columns between the table and stray cells
 _STRAYS = 3  # more rows than this are no strays
 _TELLING_FORMAT = re.compile(rb'numFmtId="(9|10)"|formatCode="([^"]*%|00)')
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format; such a % multiplies nothing
 
 type Rows = dict[int, list[Any]]  # those that aren't empty, by line; each from column A
 
@@ -71,7 +72,7 @@ def read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Ta
 
 def _as_shown(number: float, number_format: str) -> str:
     """With its percent sign or leading zeros, and never rounded."""
-    if "%" in re.sub(r'"[^"]*"|[\\_*].', "", number_format):  # a quoted sign multiplies nothing
+    if "%" in number_format and "%" in _LITERAL.sub("", number_format):
         return f"{Decimal(f'{number:.15g}').scaleb(2):f}{SHOWN_PERCENT}"
     text = number_label(number)
     return text.zfill(len(number_format)) if not number_format.strip("0") else text
@@ -137,13 +138,8 @@ def _extent(rows: Rows) -> tuple[range, range, bool]:
         return range(0), range(0), False
     last = list(rows)[-_STRAYS - 1 :]
     bottom = next((line for line, below in pairwise(last) if below - line > _FAR), last[-1])
-    filled = Counter(
-        column
-        for line, row in rows.items()
-        if line <= bottom
-        for column, cell in enumerate(row)
-        if cell != ""
-    )
+    kept = (row for line, row in rows.items() if line <= bottom)
+    filled = Counter(column for row in kept for column, cell in enumerate(row) if cell != "")
     used = sorted(filled)
     cuts = (column for column, beyond in pairwise(used) if beyond - column > _FAR)
     right = next(
