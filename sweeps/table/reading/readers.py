@@ -1,8 +1,8 @@
-"""Reading a table file. A file type is one function here, and its line in READERS."""
+"""Reading a table file."""
 
 import math
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -16,30 +16,36 @@ from sweeps.table.reading.spec import Reading
 
 def read_table(path: Path, reading: Reading, expected: Collection[str] = ()) -> Table:
     """Read a file by its suffix. `expected` column names help to tell a header from data."""
-    reader = READERS.get(path.suffix.lower(), _read_delimited)
     try:
         if not path.is_file():
             raise InputError(
                 f"There is no file {path}. Name one local file: not a folder, pattern or URL."
             )
-        return reader(path, reading, expected)
+        match path.suffix.lower():
+            case ".parquet" | ".pq":
+                from sweeps.table.reading.arrow import read_parquet
+
+                return named_table(path.name, reading, *read_parquet(path))
+            case ".npz":
+                return named_table(path.name, reading, *_read_npz(path))
+            case ".xlsx" | ".xlsm":
+                from sweeps.table.reading.workbook import read_workbook
+
+                return read_workbook(path, reading, expected)
+            case ".xls" | ".ods" | ".json" | ".jsonl" | ".npy" | ".pkl" | ".zip":
+                raise InputError(
+                    f"{path.name} is a {path.suffix} file, which can't be read. "
+                    "Save it as CSV or TSV (also gzipped), Parquet, xlsx or npz."
+                )
+            case _:  # delimited text goes by many names: .csv, .txt, .data, .gz
+                from sweeps.table.reading.delimited import read_delimited
+
+                return read_delimited(path, reading, expected)
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror or error}.") from None
 
 
-def _read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    from sweeps.table.reading.delimited import read_delimited
-
-    return read_delimited(path, reading, expected)
-
-
-def _read_parquet(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    from sweeps.table.reading.arrow import read_parquet
-
-    return named_table(path.name, reading, *read_parquet(path))
-
-
-def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:
+def _read_npz(path: Path) -> tuple[list[str], list[Cells]]:
     """A vector `y` is the column y; a matrix `x` is the columns x0, x1, ..."""
     names: list[str] = []
     columns: list[Cells] = []
@@ -61,7 +67,7 @@ def _read_npz(path: Path, reading: Reading, expected: Collection[str]) -> Table:
             f"{path.name} doesn't hold arrays of numbers or text that are equally long: {error}. "
             "Save it with numpy.savez(file, x=inputs, y=targets)."
         ) from None
-    return named_table(path.name, reading, names, columns)
+    return names, columns
 
 
 def _array_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
@@ -69,27 +75,3 @@ def _array_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
         if np.lib.format.read_magic(file) == (1, 0):
             return np.lib.format.read_array_header_1_0(file)[0]
         return np.lib.format.read_array_header_2_0(file)[0]
-
-
-def _read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    from sweeps.table.reading.workbook import read_workbook
-
-    return read_workbook(path, reading, expected)
-
-
-def _refuse(path: Path, reading: Reading, expected: Collection[str]) -> Table:
-    raise InputError(
-        f"{path.name} is a {path.suffix} file, which can't be read. "
-        "Save it as CSV or TSV (also gzipped), Parquet, xlsx or npz."
-    )
-
-
-# Any other suffix is read as delimited text, since that goes by many: .csv, .txt, .data, .gz
-READERS: dict[str, Callable[[Path, Reading, Collection[str]], Table]] = {
-    ".parquet": _read_parquet,
-    ".pq": _read_parquet,
-    ".npz": _read_npz,
-    ".xlsx": _read_workbook,
-    ".xlsm": _read_workbook,
-    **dict.fromkeys([".xls", ".ods", ".json", ".jsonl", ".npy", ".pkl", ".zip"], _refuse),
-}
