@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from gdbase.wording import aligned, counted
 from sweeps.planning.settings import label
-from sweeps.report.tabulation import result_columns, runs_text, value_columns, written
+from sweeps.report.tabulation import blend_text, result_columns, runs_text, value_columns, written
 from sweeps.results.outcome import Outcome
 from sweeps.results.ranking import Leaderboard
 
@@ -22,8 +22,16 @@ def print_outcome(outcome: Outcome, top: int) -> None:
     print()
     if board.baseline is not None and not board.metric.by_convergence:
         print(f"Baseline, ignoring the inputs: {_scores({board.metric.name: board.baseline})}")
+    if board.blend:
+        score = (
+            f"{_scores({board.metric.name: board.blend.score})}; "
+            if board.blend.score is not None
+            else ""
+        )
+        print(f"The blend, which is the model: {score}{blend_text(board)}")
     if board.test_scores:
-        print(f"The winner on the test rows (unbiased): {_scores(board.test_scores)}")
+        whose = "blend" if board.blend else "winner"
+        print(f"The {whose} on the test rows (unbiased): {_scores(board.test_scores)}")
     if board.test_baseline is not None:
         print(f"The baseline on the test rows: {_scores({board.test_name: board.test_baseline})}")
     for note in board.notes:

@@ -51,6 +51,9 @@ class GridSpec(Section):
     initial_weights: Any = Field(default=None, description="A list of layers, or a weights file.")
     tracking: TrackingSpec = Field(default=TrackingSpec(), description="Where results go.")
     rank_by: str | None = Field(default=None, description="The score that orders the leaderboard.")
+    ensemble: bool = Field(
+        default=False, strict=True, description="Make the sweep's model a blend of its runs."
+    )
     search: SearchSpec = Field(
         default=SearchSpec(), description="Sample the grid, or cut it short."
     )

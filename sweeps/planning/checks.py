@@ -14,6 +14,7 @@ from sweeps.grid.spec import Grid
 from sweeps.planning.settings import Basis, show
 from sweeps.planning.space import Space
 from sweeps.table.dataset import Dataset
+from sweeps.table.preparation import Preparation
 
 
 def check(grid: Grid, space: Space, dataset: Dataset, weights: Sequence[Layer] | None) -> None:
@@ -28,13 +29,18 @@ def check(grid: Grid, space: Space, dataset: Dataset, weights: Sequence[Layer] |
             "Use fewer values, seeds, folds or trials.",
             key=("search", "trials") if trials else ("grid",),
         )
+    if grid.spec.ensemble and not space.basis.held_out:
+        raise InputError(
+            "a blend is chosen on held-out rows, and there are none. Set `folds: 5` under data.",
+            key=("ensemble",),
+        )
     for block, axes in zip(grid.blocks, space.blocks, strict=True):
         values = {n: axes[n].values if n in axes else (DEFAULTS[n],) for n in DEFAULTS}
         values["loss"] = axes["loss"].values if "loss" in axes else ()
         for name, problem in _senseless(values, space.basis):
             raise InputError(problem, key=(*block.key, name))
         for output in values["output"]:
-            shape = dataset.shape(0, output)
+            shape = dataset.shape(0, output, Preparation(values["scaling"][0], max(values["bins"])))
             for hidden in values["hidden"]:
                 widths = (shape.inputs, *hidden, shape.outputs)
                 _check_size(widths, (*block.key, "hidden"))

@@ -4,7 +4,7 @@ from html import escape
 
 from sweeps.report.markup import cells, section, shortened, svg
 from sweeps.report.scales import Scale
-from sweeps.report.tabulation import result_columns, runs_text, value_columns, written
+from sweeps.report.tabulation import blend_text, result_columns, runs_text, value_columns, written
 from sweeps.results.ranking import Entry, Leaderboard
 
 _MOST_ROWS = 12
@@ -25,6 +25,9 @@ def headline(board: Leaderboard) -> str:
         spread = "" if winner.error is None else f" ± {results['std err']}"
         remark = f"{'higher' if metric.higher_is_better else 'lower'} is better"
         cards.append(_card(metric.name, results[metric.name] + spread, remark, "", board.baseline))
+    if board.blend:
+        [figure] = written(["-" if board.blend.score is None else board.blend.score])
+        cards.append(_card(f"The blend's {metric.name}", figure, blend_text(board)))
     if (test := board.test_scores.get(board.test_name)) is not None:
         [figure] = written([test])
         cards.append(_card(board.test_name, figure, "unbiased", "", board.test_baseline))

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
+from gdbase.wording import counted
 from sweeps.planning.settings import show
 from sweeps.results.ranking import Entry, Leaderboard, Metric
 
@@ -51,6 +52,9 @@ def result_columns(board: Leaderboard, top: int) -> dict[str, list[str]]:
     errors = [entry.error and float(f"{entry.error:.2g}") for entry in entries]
     figures = written(["-" if n is None else n for n in [*(e.score for e in entries), *errors]])
     scores = {metric.name: figures[: len(entries)], "std err": figures[len(entries) :]}
+    if board.blend:
+        shares = (board.blend.shares.get(entry.setting.identity) for entry in entries)
+        scores["in blend"] = [f"{share:.0%}" if share else "-" for share in shares]
     if not metric.tolerance:
         return scores
     medians = ["-" if (n := entry.median_epochs) is None else n for entry in entries]
@@ -59,6 +63,19 @@ def result_columns(board: Leaderboard, top: int) -> dict[str, list[str]]:
         "median epochs": written(medians),
     }
     return convergence | scores if metric.by_convergence else scores | convergence
+
+
+def blend_text(board: Leaderboard) -> str:
+    """What the blend is made of, and how it compares with the winner."""
+    assert board.blend and board.winner
+    (score, networks, shares), alone = board.blend, board.winner.score
+    text = f"{counted(networks, 'network')} of {counted(len(shares), 'setting')}"
+    if score is None or not alone:
+        return text
+    gain = (board.metric.cost(alone) - board.metric.cost(score)) / abs(alone)
+    if gain >= 0:
+        return f"{text}, {gain:.1%} better than the winner"
+    return f"{text}, {-gain:.1%} behind the winner, whose score is flattered by its being chosen"
 
 
 def runs_text(entry: Entry) -> str:

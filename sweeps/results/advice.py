@@ -64,7 +64,7 @@ def advise(
 def never_predicted(seen: Evaluation) -> Iterator[str]:
     if len(never := np.setdiff1d(seen.actual, seen.predicted)):
         yield (
-            f"The winner never predicts {shown(seen.classes[never[0]])}. Try "
+            f"The model never predicts {shown(seen.classes[never[0]])}. Try "
             "`class_weight: balanced`, or use `sweep predict --probabilities`."
         )
 

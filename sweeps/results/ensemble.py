@@ -33,10 +33,6 @@ class Blend(NamedTuple):
     shares: list[tuple[Entry, float]]  # the largest first
     evaluation: Evaluation  # on held-out rows, each under shares that were chosen without it
 
-    @property
-    def run_ids(self) -> list[str]:
-        return [run_id for entry, _ in self.shares for run_id in _runs(entry)]
-
 
 class _Piece(NamedTuple):
     """Held-out rows that are scored together."""
@@ -66,7 +62,7 @@ def choose_blend(
     listed = sorted({*everything}.union(*shortlists))
 
     def model(shares: Iterable[tuple[int, float]], fold: int | None) -> Model:
-        return _mixed(((_runs(entries[index], fold), share) for index, share in shares), load)
+        return _mixed(((member_runs(entries[index], fold), share) for index, share in shares), load)
 
     most = max(_MAX_CELLS // len(pieces) // len(dataset.classes or dataset.targets), 100)
     samples = [rows.sample(most) for _, rows in pieces]
@@ -98,7 +94,10 @@ def blended_model(blend: Blend, load: Load, refits: Mapping[str, str] = {}) -> M
     """`refits` may name, by a setting's identity, a run that stands in for its fold models."""
     return _mixed(
         (
-            ([refit] if (refit := refits.get(entry.setting.identity)) else _runs(entry), share)
+            (
+                [refit] if (refit := refits.get(entry.setting.identity)) else member_runs(entry),
+                share,
+            )
             for entry, share in blend.shares
         ),
         load,
@@ -165,7 +164,7 @@ def _shortlist(entries: Sequence[Entry], metric: Metric, without: int | None) ->
     return sorted(range(len(entries)), key=cost)[:CANDIDATES]
 
 
-def _runs(entry: Entry, fold: int | None = None) -> list[str]:
+def member_runs(entry: Entry, fold: int | None = None) -> list[str]:
     """The ids of a setting's first few runs on one fold, or on each."""
     by_fold: dict[int | None, list[str]] = {}
     for run, replicate in zip(entry.runs, entry.setting.replicates, strict=True):

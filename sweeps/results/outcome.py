@@ -9,7 +9,7 @@ from sweeps.results.ranking import Leaderboard
 
 
 class Best(NamedTuple):
-    run_id: str  # of the winner's model: its best seed, or under folds its refit
+    run_id: str  # of the sweep's model: the blend, else the winner's refit, else its best run
     params: dict[str, Any]  # of the winning setting, so without the seeds
     score: float  # its mean over seeds and folds
     test_score: float | None
@@ -58,6 +58,13 @@ class Outcome:
         if self.best and self.best.test_score is not None:
             document["test_score"] = self.best.test_score
             document["test_baseline"] = board.test_baseline
+        if self.best and (blend := board.blend):
+            document["ensemble"] = {
+                "run_id": self.best.run_id,
+                "score": blend.score,
+                "settings": len(blend.shares),
+                "networks": blend.networks,
+            }
         if self.registered:
             document["registered"] = self.registered._asdict()
         return document | {"baseline": board.baseline, "notes": board.notes}

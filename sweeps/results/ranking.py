@@ -124,6 +124,14 @@ class Step(NamedTuple):
     best: float
 
 
+class Blended(NamedTuple):
+    """What a leaderboard shows of the sweep's blend."""
+
+    score: float | None  # on held-out rows; None if some piece of them can't give it
+    networks: int
+    shares: Mapping[str, float]  # by the identity of a setting
+
+
 @dataclass(frozen=True)
 class Leaderboard:
     experiment: str
@@ -134,8 +142,9 @@ class Leaderboard:
     baseline: float | None  # the score of predicting the mean, or the class shares
     progress: list[Step]  # each improvement in the order searched, then the end
     notes: list[str]  # sentences that qualify the result
-    test_scores: dict[str, float]  # of the winner's model, such as test_rmse
+    test_scores: dict[str, float]  # of the sweep's model, such as test_rmse
     test_baseline: float | None = None  # the baseline on those same rows
+    blend: Blended | None = None  # if that is the sweep's model
 
     @property
     def test_name(self) -> str:

@@ -5,9 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import numpy as np
-
-from sweeps.model.model import Evaluation, Model
+from sweeps.model.model import Evaluation, Model, pooled
 from sweeps.planning.settings import Replicate, Setting
 from sweeps.planning.space import Space
 from sweeps.planning.trials import Curve
@@ -60,9 +58,4 @@ def evaluate(
         load(run_id).evaluate(dataset.rows_of("validation", fold))
         for fold, run_id in by_fold.items()
     ]
-    shared = [name for name in parts[0].scores if all(name in part.scores for part in parts)]
-    return parts[0]._replace(
-        scores={n: statistics.fmean(p.scores[n] for p in parts) for n in shared},
-        actual=np.concatenate([part.actual for part in parts]),
-        predicted=np.concatenate([part.predicted for part in parts]),
-    )
+    return pooled(parts)

@@ -8,6 +8,7 @@ from sweeps.model.model import Model
 from sweeps.planning.settings import Setting
 from sweeps.results.ranking import Entry, rank
 from sweeps.results.winner import ModelRun, best_run, finished_ids, refit_of
+from sweeps.running.blending import blend_key
 from sweeps.running.damage import load_model
 from sweeps.running.rescoring import check_score
 from sweeps.running.sweep import Plan
@@ -22,6 +23,7 @@ class Choice(NamedTuple):
     refit: Setting | None  # under folds, the training that makes the winner's model
     model: ModelRun | None  # the refit, or else the winner's best run; None if all diverged
     gaps: list[str]  # sentences on what the winner was chosen or made without
+    blended: bool = False  # whether `model` is a blend, in place of the winner's
 
 
 def choose(plan: Plan, store: Store, stored: Mapping[str, Stored], searched: list[Entry]) -> Choice:
@@ -31,10 +33,16 @@ def choose(plan: Plan, store: Store, stored: Mapping[str, Stored], searched: lis
         gaps.append(f"There is no result yet for {counted(missing, 'run')}. Run the sweep again.")
         if plan.grid.spec.search.method != "grid":
             gaps.append("The search can't go on without them, so this is only the best so far.")
+    if plan.grid.spec.ensemble and winner.complete:
+        # A finished sweep's blend holds its own networks, so it outlives the runs.
+        for whole in (True, False):
+            if blend := stored.get(blend_key(plan, searched, whole=whole)):
+                held = ModelRun(blend.run_id, None if plan.space.basis.folds > 1 else 0)
+                return Choice(plan, searched, ranked, None, held, [] if whole else gaps, True)
+        gaps.append("There is no blend yet, so the model is the winner's. Run the sweep again.")
     model = best_run(winner, plan.metric)
     if plan.space.basis.folds > 1 and model:
-        watched = finished_ids(winner) if winner.setting.values.get("patience") else []
-        refit = refit_of(winner.setting, plan.space, store.curves(watched, "val_loss").values())
+        refit = refit_for(winner, plan, store)
         if (run := stored.get(refit.keys[0])) and run.outcome != "diverged":
             model = ModelRun(run.run_id, None)
         else:
@@ -42,6 +50,11 @@ def choose(plan: Plan, store: Store, stored: Mapping[str, Stored], searched: lis
                 "The winner's refit is missing or diverged, so its model is that of one fold."
             )
     return Choice(plan, searched, ranked, refit, model, gaps)
+
+
+def refit_for(entry: Entry, plan: Plan, store: Store) -> Setting:
+    watched = finished_ids(entry) if entry.setting.values.get("patience") else []
+    return refit_of(entry.setting, plan.space, store.curves(watched, "val_loss").values())
 
 
 def loader(choice: Choice, store: Store, dataset: Dataset | None) -> Callable[[str], Model]:

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 from gdbase.clock import now_ms
@@ -13,8 +14,10 @@ from gdbase.wording import counted
 from sweeps.execution.placement import Placement
 from sweeps.execution.ray.addresses import host_and_port
 from sweeps.grid.spec import Grid
+from sweeps.results.ensemble import Blend, blended_model, choose_blend
 from sweeps.results.ranking import score
-from sweeps.running.choice import choose, loader
+from sweeps.running.blending import blend_key, blend_run
+from sweeps.running.choice import Choice, choose, loader, refit_for
 from sweeps.running.damage import DamagedRunError, discard, noticed
 from sweeps.running.ending import Ended, describe_outcome
 from sweeps.running.findings import Findings, gather
@@ -116,7 +119,10 @@ def _finish(
     dispatcher.flush()
     if dispatcher.trained:  # only now do those runs have ids
         searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
-    choice = choose(sweep, store, stored, searched)
+    choice, blend = choose(sweep, store, stored, searched), None
+    if sweep.grid.spec.ensemble and not choice.blended:
+        blend = _store_blend(choice, sweep, store, dispatcher)
+        choice = choose(sweep, store, stored, searched)
     if choice.refit and choice.refit.keys[0] not in stored:
         dispatcher.train(Round([choice.refit]))
         dispatcher.flush()
@@ -126,10 +132,32 @@ def _finish(
     load = loader(choice, store, sweep.dataset)
     if choice.model:
         load(choice.model.run_id)
-    findings = gather(choice, store, load, sweep.dataset, current.state if current else {})
+    findings = gather(choice, store, load, sweep.dataset, current.state if current else {}, blend)
     if dispatcher.trained or (choice.model and not (current and current.holds(findings.kept))):
         store.write([summary_run(findings, store, start_ms)])
     return findings
+
+
+def _store_blend(
+    choice: Choice, sweep: Sweep, store: Store, dispatcher: Dispatcher
+) -> Blend | None:
+    start_ms, load = now_ms(), cache(loader(choice, store, sweep.dataset))
+    blend = choose_blend(choice.ranked, load, sweep.dataset, sweep.metric)
+    if blend is None:
+        return None
+    refits = {}
+    if sweep.grid.spec.data.time is not None and sweep.dataset.folds > 1:
+        # No fold trains on the latest rows.
+        settings = {e.setting.identity: refit_for(e, sweep, store) for e, _ in blend.shares}
+        dispatcher.train(Round([*settings.values()]))
+        dispatcher.flush()
+        runs = {name: dispatcher.stored.get(each.keys[0]) for name, each in settings.items()}
+        refits = {
+            name: run.run_id for name, run in runs.items() if run and run.outcome != "diverged"
+        }
+    key = blend_key(sweep, choice.searched)
+    dispatcher.add(blend_run(sweep, key, blend, blended_model(blend, load, refits), start_ms))
+    return blend
 
 
 def choose_placement(address: str | None, workers: int | None, ray: bool) -> Placement:

@@ -18,7 +18,7 @@ from sweeps.running.records import Describer
 from sweeps.running.sweep import Sweep
 from sweeps.search.rounds import Round
 from sweeps.tracking.recorder import Recorder
-from sweeps.tracking.store import Store, Stored
+from sweeps.tracking.store import Run, Store, Stored
 
 
 class Dispatcher(ExitStack):
@@ -39,6 +39,7 @@ class Dispatcher(ExitStack):
         self._services: tuple[Executor, Recorder, Describer] | None = None
         self._rounds = 0
         self._best = (float("inf"), "")
+        self._added: set[str] = set()
         self.trained: set[str] = set()
         self.failures: list[Failure] = []
 
@@ -90,8 +91,14 @@ class Dispatcher(ExitStack):
                 _, outcome, metrics = self.stored[key]
                 self.stored[key] = Stored(recorder.ids[key], outcome, metrics)
 
+    def add(self, run: Run) -> None:
+        """Store a run that needs no training."""
+        [run_id] = self._store.write([run])
+        self.stored[run.key] = Stored(run_id, "", dict(run.metrics))
+        self._added.add(run.key)
+
     def made(self, run_id: str) -> bool:
-        return any(self.stored[key].run_id == run_id for key in self.trained)
+        return any(self.stored[key].run_id == run_id for key in self.trained | self._added)
 
     def forget(self, run_ids: set[str]) -> None:
         """Take discarded runs out of `stored`, so that they train again."""

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from gdbase.errors import InputError
 from gdbase.wording import shown
 from sweeps.table.features import FEATURES, Category, Feature, moments
-from sweeps.table.matching import Seen, lost_in_floats
+from sweeps.table.matching import Seen, twins
 from sweeps.table.reading.cells import Floats, Indices, Table
 from sweeps.table.reading.columns import Column
 from sweeps.table.reading.threads import each
@@ -123,7 +123,7 @@ class Encoding:
     def text_columns(self) -> set[str]:
         """Those with labels, such as 3.1 and 3.10, that must never pass through a float."""
         categories = (feature for feature in self.features if isinstance(feature, Category))
-        return {each.name for each in categories if lost_in_floats(each.labels, each.match_case)}
+        return {each.name for each in categories if twins(each.labels, each.match_case)}
 
     def read(self, table: Table) -> list[Column]:
         """Parse the column of `table` that each feature needs."""

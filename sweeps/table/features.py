@@ -119,7 +119,7 @@ class Date(Number):
 
     @classmethod
     def fit(
-        cls, column: Column, rows: Indices, standardize: bool, preparation: Preparation
+        cls, column: Column, rows: Indices, standardize: bool, preparation: Preparation = PLAIN
     ) -> Self:
         trend = Number.fit(column, rows, True, preparation)  # raw seconds would swamp any network
         weekdays, months, hours = (

@@ -67,7 +67,7 @@ def test_the_true_mixture_is_found(split):
     blend = choose_blend(ranked, load, dataset, RMSE)
     assert shares_of(blend) == {"a": 0.7, "b": 0.3}
     assert blend.evaluation.scores["rmse"] < 1e-9
-    assert len(blend.run_ids) == 2 * dataset.folds
+    assert len(blended_model(blend, load).members) == 2 * dataset.folds
     every = dataset.rows_of("train", None)
     assert blended_model(blend, load).evaluate(every).scores["rmse"] < 1e-9
     assert len(blended_model(blend, load, {"a": "c.0"}).members) == 1 + dataset.folds
