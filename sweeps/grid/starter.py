@@ -3,31 +3,35 @@
 import json
 import os
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from gdbase.errors import InputError
+from gdbase.wording import printable
+from sweeps.grid.recipe import Line, grid_blocks
 from sweeps.table.dataset import Dataset
 from sweeps.table.reading.columns import as_numbers
 from sweeps.table.roles import AmbiguousTaskError, free_text, resolve
 from sweeps.table.sources import Source, open_source
 from sweeps.table.spec import DataSpec
 
-_MIN_ROWS_FOR_TEST = 30
-_MAX_ROWS_FOR_FOLDS = 5_000
-_FOLDS = 5
-_SMALL_WORK = 50_000  # training rows times inputs and outputs
-_HUGE_WORK = 2_000_000
+_MANY_ROWS = 100_000
 
 
-class Line(NamedTuple):
-    key: str
-    value: Any
-    comment: str = ""
+def starter_of(source: Source, data: Mapping[str, Any]) -> dict[str, Any]:
+    """The starter for a table that is open, as plain values. `data` has the keys that are given."""
+    entries, dataset = _data_section(source, {key: Line(key, value) for key, value in data.items()})
+    blocks = grid_blocks(dataset)
+    return {
+        "data": {line.key: line.value for line in entries},
+        "grid": [{line.key: line.value for line in blocks[0] + block} for block in blocks],
+        "ensemble": dataset.has_validation,
+    }
 
 
 def write_starter(
@@ -43,21 +47,26 @@ def write_starter(
         raise InputError(f"{output} exists already. Name another file with -o, or delete it.")
     given = {**(settings or {}), **({"task": task} if task else {})}
     try:
-        entries, dataset = _data_section(table, targets, given)
+        entries, dataset = _data_section(*_opened(table, targets, given))
     except InputError as error:
         hint = " Pass such a key to `sweep init` as --set data.KEY=VALUE." * ("`" in str(error))
         raise InputError(f"{error}{hint}") from None
     path = Line("path", _path_from(output.parent, table), "a relative path starts at this file")
+    blend = Line("ensemble", dataset.has_validation, "the model is a blend of the runs")
     lines = [
         "# `sweep plan` checks this file and shows how each column is read. `sweep run` trains it.",
+        *(f"# {line}" for note in dataset.notes for line in textwrap.wrap(printable(note), 98)),
         "data:",
-        *_lines([path, *entries]),
+        *_lines([path, *(entry for entry in entries if entry.key != "path")]),
+        "  # test: 0.2      sets rows aside to check the model, and to judge --register at once",
         "  # time: COLUMN   holds out the latest rows, for a model that will predict the future",
         "  # group: COLUMN  keeps the rows of one person or thing on one side of the split",
         "",
+        *_lines([blend], ""),
+        "",
         "# One value is fixed; a list or a range is an axis. Every combination is a run.",
         "grid:",
-        *_grid_lines(_grid_blocks(dataset)),
+        *_grid_lines(grid_blocks(dataset)),
     ]
     try:
         _create(output, "\n".join(lines) + "\n")
@@ -83,27 +92,25 @@ def _path_from(folder: Path, table: Path) -> str:
     return re.sub("^~", "./~", relative)
 
 
-def _data_section(
+def _spec(entries: Mapping[str, Line]) -> DataSpec:
+    try:
+        return DataSpec(**{key: line.value for key, line in entries.items()})
+    except ValidationError as error:
+        [first, *_] = error.errors()
+        place = ".".join(map(str, ("data", *first["loc"])))
+        raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
+
+
+def _opened(
     table: Path, targets: Sequence[str], given: Mapping[str, Any]
-) -> tuple[list[Line], Dataset]:
-    """The entries that make the table load, with what the user gave in place of our choices."""
-    entries = {key: Line(key, value) for key, value in given.items()}
-
-    def spec() -> DataSpec:
-        try:
-            return DataSpec(
-                path=str(table.absolute()), **{e.key: e.value for e in entries.values()}
-            )
-        except ValidationError as error:
-            [first, *_] = error.errors()
-            place = ".".join(map(str, ("data", *first["loc"])))
-            raise InputError(f"{place}: {first['msg'].removeprefix('Value error, ')}") from None
-
+) -> tuple[Source, dict[str, Line]]:
+    """The table, and the entries that the command's arguments amount to."""
     if misplaced := given.keys() & {"path", "target"}:
         raise InputError(f"data.{min(misplaced)} comes from the arguments. Leave out its --set.")
     positions = [int(text) if re.fullmatch(r"-?\d{1,9}", text) else text for text in targets]
-    entries = {"target": Line("target", positions), **entries}
-    source = open_source(spec(), Path())
+    values = {"path": str(table.absolute()), "target": positions, **given}
+    entries = {key: Line(key, value) for key, value in values.items()}
+    source = open_source(_spec(entries), Path())
     # A name wins over a position, for a column such as 2024.
     wanted = [
         t if t in source.table.columns else p for t, p in zip(targets, positions, strict=True)
@@ -111,28 +118,39 @@ def _data_section(
     names = resolve(source.table, "target", wanted)
     target = names if source.table.header else wanted
     entries["target"] = Line("target", target if target[1:] else target[0], "what to predict")
+    return source, entries
 
-    if spec().features is None and (identifiers := _identifiers(source, spec(), names)):
-        comment = "nearly every row has its own text here, as in an ID or free text"
-        entries["drop"] = Line("drop", [*spec().drop, *identifiers], comment)
-    if not given.keys() & {"validation", "folds", "test"}:
-        labelled = int((~source.table.is_missing(names[0])).sum())
-        entries |= {entry.key: entry for entry in _split(labelled)}
+
+def _data_section(source: Source, entries: dict[str, Line]) -> tuple[list[Line], Dataset]:
+    """Add to the given entries those that make the table load, and a split."""
+    spec = _spec(entries)
+    names = resolve(source.table, "target", spec.target)
+    if spec.features is None and (identifiers := _identifiers(source, spec, names)):
+        comment = (
+            "nearly every row has its own text here, as in an ID. List a quantity under `numeric`"
+        )
+        entries["drop"] = Line("drop", [*spec.drop, *identifiers], comment)
+    if not entries.keys() & {"validation", "folds"}:
+        rows = int((~source.table.is_missing(names[0])).sum() * (1 - spec.test))
+        folds = 3 if rows > _MANY_ROWS else min(max(rows, 2), 5)
+        entries["folds"] = Line("folds", folds, "settings are ranked by cross-validation")
     try:
-        dataset = Dataset(source, spec())
+        dataset = Dataset(source, _spec(entries))
     except AmbiguousTaskError:
         if not _are_class_codes(source, names):
             raise
         comment = "CHECK: these few whole numbers look like codes. If an amount, write regression"
         entries["task"] = Line("task", "classification", comment)
-        dataset = Dataset(source, spec())
+        dataset = Dataset(source, _spec(entries))
     return list(entries.values()), dataset
 
 
 def _identifiers(source: Source, spec: DataSpec, targets: list[str]) -> list[str]:
     table = source.table
     settled = resolve(
-        table, "drop", [*targets, *spec.drop, *spec.categorical, spec.group, spec.time]
+        table,
+        "drop",
+        [*targets, *spec.drop, *spec.categorical, *spec.numeric, spec.group, spec.time],
     )
     return [name for name in table.names() if name not in settled and free_text(table, name)]
 
@@ -145,64 +163,13 @@ def _are_class_codes(source: Source, targets: list[str]) -> bool:
     return len(targets) == 1 and bool(consecutive and counts.min() > 1)
 
 
-def _split(rows: int) -> list[Line]:
-    test = Line("test", 0.2, "this share is scored once, for the winner only")
-    folds = Line("folds", min(_FOLDS, max(rows, 2)), "settings are ranked by cross-validation")
-    if rows < _MIN_ROWS_FOR_TEST:
-        return [folds]
-    if rows <= _MAX_ROWS_FOR_FOLDS:
-        return [folds, test]
-    return [Line("validation", 0.2, "this share of the rows ranks the settings"), test]
-
-
-def _grid_blocks(dataset: Dataset) -> list[list[Line]]:
-    """The mappings of the `grid` section, with fewer runs and epochs as the table grows.
-
-    A setting whose loss jumps about wins on its luckiest epoch and then refits badly. So alpha
-    decays, and Adam's stays small: only plain descent goes up to 1.
-    """
-    rows, _, inputs, outputs = dataset.shape(0, "linear")
-    work = rows * (inputs + outputs)
-    huge = work > _HUGE_WORK
-    epochs = min(max(3_000_000 // rows, 10), 150)
-    penalties = [0.001, 0.003, 0.01] if rows < 1_000 else 0.00001 if huge else [0.0001, 0.001]
-    seeds = 2 if huge else 8 if work < _SMALL_WORK else 4
-    common = [
-        Line("weight_decay", penalties, "the L2 penalty"),
-        Line("seed", {"from": 0, "to": seeds - 1}, "settings are ranked by their mean over seeds"),
-        Line("epochs", epochs, "at most"),
-        Line("patience", epochs // 3, "stop after this many epochs with no better val_loss"),
-        Line("decay", round(0.1 ** (1 / epochs), 3), "alpha ends at a tenth of its start"),
-        Line("batch_size", 32 if rows < 20_000 else 128),
-    ]
-
-    def block(optimizer: str, alphas: list[float], activation: str, hidden: Any) -> list[Line]:
-        return [
-            Line("optimizer", optimizer),
-            Line("alpha", alphas, "the learning rate"),
-            Line("hidden", hidden, "the widths of each network's hidden layers"),
-            Line("activation", activation),
-            *common,
-        ]
-
-    plain = [0.03, 0.1, 0.3, 1]
-    if dataset.classes:
-        return [block("sgd", plain, "relu", [[16], [64]] if huge else [[], [16], [64]])]
-    if huge:
-        return [block("adam", [0.0003, 0.001, 0.003, 0.01], "relu", [[16], [64]])]
-    return [
-        block("adam", [0.001, 0.003, 0.01, 0.03], "relu", [[], [16], [64], [32, 32]]),
-        block("sgd", plain, "sigmoid", [[16]]),
-    ]
-
-
 def _grid_lines(blocks: list[list[Line]]) -> Iterator[str]:
-    if len(blocks) == 1:
-        yield from _lines(blocks[0])
-        return
-    for first, *rest in blocks:
-        yield from _lines([first], "  - ")
-        yield from _lines(rest, "    ")
+    first, *others = blocks
+    yield "  - &first"
+    yield from _lines(first, "    ")
+    for block in others:
+        yield f"{'  - <<: *first':<40}  # as the first, but for:"
+        yield from _lines(block, "    ")
 
 
 def _lines(entries: Sequence[Line], indent: str = "  ") -> Iterator[str]:

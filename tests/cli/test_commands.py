@@ -20,7 +20,7 @@ def test_from_a_table_to_predictions_in_three_commands():
     sweep("init", "penguins.csv", "--target", "species")
     ran = sweep("run", "penguins.yaml", "--no-ray")
     assert "island" in ran.stderr
-    assert "test_accuracy" in ran.stdout
+    assert "The blend, which is the model: val_log_loss" in ran.stdout
     predicted = sweep("predict", "penguins.yaml", "penguins.csv").stdout
     with open("penguins.csv") as truth:
         pairs = zip(csv.DictReader(io.StringIO(predicted)), csv.DictReader(truth), strict=True)

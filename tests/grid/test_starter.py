@@ -11,10 +11,12 @@ from ruamel.yaml import YAML
 
 from gdbase.errors import InputError
 from sweeps.grid.spec import read_grid
-from sweeps.grid.starter import write_starter
+from sweeps.grid.starter import starter_of, write_starter
 from sweeps.running.sweep import open_sweep
 from sweeps.table.dataset import load
-from tests.support import sweep, sweep_json
+from sweeps.table.sources import open_source
+from sweeps.table.spec import DataSpec
+from tests.support import run_grid, sweep, sweep_json
 from tests.table.support import PENGUINS, columns_text, noise, write
 
 X = noise(60)
@@ -30,7 +32,7 @@ def test_init_then_run_gives_a_good_model():
     shutil.copy(PENGUINS, "birds.csv")
     sweep("init", "birds.csv", "--target", "species")
     summary = sweep_json("run", "birds.yaml", "--no-ray")
-    assert summary["failed"] == 0 and summary["test_score"] < 0.1  # guessing scores 1.05
+    assert summary["failed"] == 0 and summary["ensemble"]["score"] < 0.1  # guessing scores 1.05
 
 
 def test_it_never_overwrites():
@@ -102,11 +104,23 @@ def test_given_keys_are_used_and_written():
 
 
 @pytest.mark.parametrize(
-    ("rows", "split"), [(4, {"folds"}), (500, {"folds", "test"}), (400_000, {"validation", "test"})]
+    ("rows", "columns", "folds", "bins"),
+    [(4, 10, 4, 32), (500, 10, 5, 32), (500, 800, 5, 0), (400_000, 10, 3, 10)],
 )
-def test_the_plan_follows_the_size_of_the_table(rows, split):
-    values = np.random.default_rng(0).normal(size=(rows, 11))
+def test_the_plan_follows_the_size_of_the_table(rows, columns, folds, bins):
+    values = np.random.default_rng(0).normal(size=(rows, 1 + columns))
     np.savez("t.npz", x=values[:, 1:], y=values[:, 0])
     path = write_starter(Path("t.npz"), ["y"], None, None)
-    assert YAML(typ="safe").load(path)["data"].keys() - {"path", "target"} == split
+    document = YAML(typ="safe").load(path)
+    assert document["data"] == {"path": "t.npz", "target": "y", "folds": folds}
+    assert document["ensemble"] and document["grid"][0]["bins"] == bins
+    assert len(path.read_text().splitlines()) < 40
     assert (sweep_json("plan", path)["planned"] <= 32) == (rows > 100_000)
+
+
+@pytest.mark.parametrize("given", [{}, {"validation": 0}, {"test": 0.3}])
+def test_the_starter_as_values_is_the_file_even_for_a_tiny_table(given):
+    written = starter(columns_text(x=X[:10], y="aaaaaabbbc"), **given)
+    data = {"path": written["data"]["path"], "target": "y", **given}
+    assert starter_of(open_source(DataSpec(**data), Path()), data) == written
+    assert run_grid("table.yaml").failed == 0
