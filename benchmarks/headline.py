@@ -1,10 +1,12 @@
 """Time `sweep run` beside its peers, as whole commands on equal work, each into a new store."""
 
 import argparse
+import json
 import sqlite3
 import statistics
 import sys
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,10 +15,11 @@ from harness import SWEEP, offline, print_header, print_row, timed
 
 QUICK = {"ray_numpy": "Ray tasks, NumPy, log_batch", "jax_vmap": "JAX vmap, log_batch"}
 SLOW = {"optuna_grid": ("Optuna, NumPy, log_batch", 128), "ray_tune": ("Ray Tune, callback", 8)}
+TABLES = ("runs", "tags", "params", "latest_metrics", "metrics")
 
 
-def measure(command, runs, grid=None, **variables):
-    """Time a command, and check that it stored every curve."""
+def measure(command, runs, grid=None, then=None, **variables):
+    """Time a command, and check that it stored every curve. `then` is given the store's path."""
     with tempfile.TemporaryDirectory() as folder:
         if grid:
             Path(folder, "grid.yaml").write_text(grid)
@@ -24,21 +27,42 @@ def measure(command, runs, grid=None, **variables):
         with closing(sqlite3.connect(Path(folder, "mlflow.db"))) as store:
             query = "SELECT count(*) FROM metrics WHERE key IN ('loss', 'val_loss')"
             assert store.execute(query).fetchone()[0] >= runs * 2 * (peers.EPOCHS + 1)
+        if then:
+            then(Path(folder, "mlflow.db"))
     return seconds
 
 
-def ours(runs, cache):
+def ours(runs, cache, checkout=None, then=None):
+    """Time this checkout, or an earlier one, which is told to give each seed its own row order."""
     low, high = peers.ALPHAS
-    grid = f"""
-        data: {{path: "{peers.TABLE}", target: progression, validation: 0.2}}
-        grid:
-          alpha: {{from: {low}, to: {high}, count: {runs // peers.SEEDS}, log: true}}
-          seed: {{from: 0, to: {peers.SEEDS - 1}}}
-          hidden: {peers.HIDDEN}
-          epochs: {peers.EPOCHS}
-          batch_size: {peers.BATCH}
-    """
-    return measure([*SWEEP, "run", "grid.yaml"], runs, grid, GDSWEEP_CACHE=cache)
+    block = {
+        "alpha": {"from": low, "to": high, "count": runs // peers.SEEDS, "log": True},
+        "seed": [*range(peers.SEEDS)],
+        "hidden": peers.HIDDEN,
+        "epochs": peers.EPOCHS,
+        "batch_size": peers.BATCH,
+    }
+    blocks = [block | {"seed": seed, "shuffle_seed": seed} for seed in block["seed"]]
+    data = {"path": str(peers.TABLE), "target": "progression", "validation": 0.2}
+    grid = json.dumps({"data": data, "grid": blocks if checkout else block})
+    sweep = [checkout.absolute() / ".venv/bin/sweep"] if checkout else SWEEP
+    return measure([*sweep, "run", "grid.yaml"], runs, grid, then, GDSWEEP_CACHE=cache)
+
+
+def bare_inserts(store):
+    """Time SQLite alone putting a store's rows into an empty one: no Python, files or training."""
+    with closing(sqlite3.connect(store.with_name("bare.db"), isolation_level=None)) as bare:
+        bare.executescript("PRAGMA page_size = 16384; PRAGMA cache_size = -65536")
+        bare.execute("ATTACH ? AS full", [str(store)])
+        schema = f"SELECT sql FROM full.sqlite_master WHERE sql NOT NULL AND tbl_name IN {TABLES}"
+        for (statement,) in bare.execute(schema).fetchall():
+            bare.execute(statement)
+        start = time.perf_counter()
+        bare.execute("BEGIN")
+        for table in TABLES:  # without WHERE it would copy the indexes, and not build them
+            bare.execute(f"INSERT OR FAIL INTO main.{table} SELECT * FROM full.{table} WHERE 1")
+        bare.execute("COMMIT")
+        return time.perf_counter() - start
 
 
 def theirs(peer, runs):
@@ -50,22 +74,33 @@ def main():
     parser.add_argument("--runs", type=int, nargs="+", default=[1024, 10240])
     parser.add_argument("--repeats", type=int, default=3, help="of ours; the median is shown")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--before", type=Path, help="an earlier checkout, with its own .venv")
     args = parser.parse_args()
     print_header("Runs", "Program", "Seconds", "ms a run", "Against gdsweep")
-    with tempfile.TemporaryDirectory() as cache:
+    with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as old_cache:
         first = ours(args.runs[0], cache)
         print_row(f"{args.runs[0]:,}", "gdsweep, first run on a machine", f"{first:.1f}", "", "")
+        if args.before:
+            ours(args.runs[0], old_cache, args.before)
         quick = [] if args.no_peers else [*QUICK]
         for runs in args.runs:
-            own = statistics.median(ours(runs, cache) for _ in range(args.repeats))
+            now, before, bare = [], [], []
+            for _ in range(args.repeats):  # in turn, so that both meet the same machine
+                now.append(ours(runs, cache, then=lambda db, to=bare: to.append(bare_inserts(db))))
+                if args.before:
+                    before.append(ours(runs, old_cache, args.before))
+            own = statistics.median(now)
 
             def show(name, count, seconds, own=own, runs=runs):
-                ratio = f"{seconds / own:.1f}x" if count == runs else "(a sample)"
+                ratio = f"{seconds / own:.2f}x" if count == runs else "(a sample)"
                 print_row(
-                    f"{count:,}", name, f"{seconds:.1f}", f"{seconds / count * 1e3:.1f}", ratio
+                    f"{count:,}", name, f"{seconds:.2f}", f"{seconds / count * 1e3:.2f}", ratio
                 )
 
             show("gdsweep", runs, own)
+            if before:
+                show("gdsweep, the earlier checkout", runs, statistics.median(before))
+            show("Bare inserts of the same rows", runs, statistics.median(bare))
             times = {}
             for peer in quick:
                 times[peer] = theirs(peer, runs)

@@ -45,7 +45,7 @@ def numpy_epochs(data, alpha, seed):
     """Yield (loss, val_loss, weights) before training and after each epoch."""
     x, y, val_x, val_y = data
     w1, b1, w2, b2 = weights = initial(seed)
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
 
     def hidden(rows):
         return 1 / (1 + np.exp(-(rows @ w1 + b1)))
@@ -122,13 +122,13 @@ def jax_vmap(runs):
 
     x, y, val_x, val_y = map(jnp.asarray, load())
     whole = len(x) // BATCH * BATCH
-    rng = np.random.default_rng(0)
-    orders = jnp.asarray([rng.permutation(len(x)) for _ in range(EPOCHS)])
+    rngs = map(np.random.default_rng, range(SEEDS))
+    orders = jnp.asarray([[rng.permutation(len(x)) for _ in range(EPOCHS)] for rng in rngs])
 
     def loss(w, rows, targets):
         return jnp.mean((jax.nn.sigmoid(rows @ w[0] + w[1]) @ w[2] + w[3] - targets) ** 2)
 
-    def train(w, alpha):
+    def train(w, alpha, order):
         def losses(w):
             return jnp.stack([loss(w, x, y), loss(w, val_x, val_y)])
 
@@ -141,15 +141,17 @@ def jax_vmap(runs):
             w, _ = step(w, order[whole:])
             return w, losses(w)
 
-        last, curves = jax.lax.scan(epoch, w, orders)
+        last, curves = jax.lax.scan(epoch, w, order)
         return last, jnp.concatenate([losses(w)[None], curves])
 
     # Chunks are dispatched ahead, so that JAX trains while this thread logs.
-    compiled, grid, pending = jax.jit(jax.vmap(train)), points(runs), []
-    for start in range(0, runs, 256):
-        chunk = grid[start : start + 256]
+    # A chunk has one seed, and so one row order, which is the quickest way for JAX.
+    compiled, grid, pending = jax.jit(jax.vmap(train, (0, 0, None))), points(runs), []
+    for seed in range(SEEDS):
+        chunk = [point for point in grid if point[1] == seed]
         weights = [np.stack(part) for part in zip(*(initial(s) for _, s in chunk), strict=True)]
-        pending.append((chunk, compiled(weights, np.float32([alpha for alpha, _ in chunk]))))
+        alphas = np.float32([alpha for alpha, _ in chunk])
+        pending.append((chunk, compiled(weights, alphas, orders[seed])))
     log = Log()
     for chunk, result in pending:
         weights, curves = jax.device_get(result)

@@ -98,7 +98,10 @@ def task_seconds(tasks):
     from sweeps.table.spec import DataSpec
 
     # No two share a pack, and each looks long enough for a task of its own but stops at once.
-    configs = [Config(shuffle_seed=seed, epochs=10**6, tolerance=1e6) for seed in range(tasks)]
+    configs = [
+        Config(hidden=(1 + n // 64,), batch_size=1 + n % 64, epochs=10**6, tolerance=1e6)
+        for n in range(tasks)
+    ]
     trials = [Trial(str(index), config, 0) for index, config in enumerate(configs)]
     dataset = load(DataSpec(**DATA), EXAMPLES)
     with Executor(dataset, Placement(), initial_weights=None, curve_points=100) as executor:

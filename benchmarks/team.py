@@ -12,19 +12,31 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
-from harness import EXAMPLES, SWEEP, print_header, print_row, timed
+from harness import EXAMPLES, print_header, print_row, timed
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from sweeps.tracking.connect import open_store
 from tests.tracking import services
 
 SEEDS = 16
+FEW = 1024  # a sweep of this size has paid for every start-up and for its summary
 EXPERIMENT = "team"
+POSTGRES_WAYS = ("PostgreSQL", "PostgreSQL, as a plain role", "`sweep ui` on PostgreSQL")
+DRIVER = """
+import pathlib, time
+from sweeps.cli import main
+try:
+    main()
+finally:
+    pathlib.Path("cpu").write_text(str(time.process_time()))
+"""
 
 
 def sweep(folder, uri, runs):
-    """Return the seconds that a sweep takes."""
+    """Return the seconds that a sweep takes, and the CPU seconds of its driver's own process."""
     Path(folder, "grid.yaml").write_text(f"""
         name: {EXPERIMENT}
         data: {{path: "{EXAMPLES / "diabetes.csv"}", target: progression}}
@@ -35,9 +47,10 @@ def sweep(folder, uri, runs):
           epochs: 100
         tracking: {{artifacts: mlruns}}
     """)
-    seconds, output = timed([*SWEEP, "run", "grid.yaml", "--json"], folder, MLFLOW_TRACKING_URI=uri)
+    command = [sys.executable, "-c", DRIVER, "run", "grid.yaml", "--json"]
+    seconds, output = timed(command, folder, MLFLOW_TRACKING_URI=uri)
     assert json.loads(output)["trained"] == runs
-    return seconds
+    return seconds, float(Path(folder, "cpu").read_text())
 
 
 def public_client(url, runs, threads):
@@ -66,36 +79,36 @@ def public_client(url, runs, threads):
         return time.perf_counter() - start
 
 
-def measure(runs, sample, postgres):
-    """Yield the way, the number of runs and the seconds, each sweep into a new store."""
+def bulk_ways(runs, postgres):
+    """Yield each way and what `sweep` returns. Every store is new, but has its tables."""
+    for way in ("SQLite file", "`sweep ui` on SQLite", *POSTGRES_WAYS):
+        with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+            uri, files = f"sqlite:///{folder}/mlflow.db", f"{folder}/mlruns"
+            if "PostgreSQL" in way:
+                owner = "plain" if "plain" in way else "sweep"
+                uri = postgres.new_database(Path(folder).name, owner)
+            open_store(uri, "earlier", files).prepare()
+            if "sweep ui" in way:
+                server = services.our_server(folder, "--artifacts", files, MLFLOW_TRACKING_URI=uri)
+                uri = stack.enter_context(server).url
+            yield way, sweep(folder, uri, runs)
 
-    def database(folder):
-        return postgres.new_database(Path(folder).name)
 
-    with tempfile.TemporaryDirectory() as folder:
-        yield "SQLite file", runs, sweep(folder, "sqlite:///mlflow.db", runs)
+def slow_ways(sample):
     with tempfile.TemporaryDirectory() as folder, services.our_server(folder) as server:
-        yield "`sweep ui` on SQLite", runs, sweep(folder, server.url, runs)
-        for threads in (1, 8) if sample else ():
-            way = f"Public client to that server, {threads} at a time, logging only"
-            yield way, sample, public_client(server.url, sample, threads)
-    if not sample:
-        return
+        sweep(folder, server.url, SEEDS * 2)
+        for threads in (1, 8):
+            way = f"Public client to `sweep ui`, {threads} at a time, logging only"
+            yield way, public_client(server.url, sample, threads)
     with tempfile.TemporaryDirectory() as folder, services.stock_server(folder) as server:
-        yield "Stock `mlflow ui` on SQLite", sample, sweep(folder, server.url, sample)
-    with tempfile.TemporaryDirectory() as folder:
-        yield "PostgreSQL, creating its tables", runs, sweep(folder, database(folder), runs)
-    with tempfile.TemporaryDirectory() as folder:
-        uri = database(folder)
-        with services.our_server(folder, "--artifacts=files", MLFLOW_TRACKING_URI=uri) as server:
-            yield "`sweep ui` on PostgreSQL", runs, sweep(folder, server.url, runs)
+        yield "Stock `mlflow ui` on SQLite", sweep(folder, server.url, sample)[0]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=4096, help=f"a multiple of {SEEDS}")
-    parser.add_argument("--sample", type=int, default=256, help="runs for the slow ways")
-    parser.add_argument("--repeats", type=int, default=3, help="of the first two; median shown")
+    parser.add_argument("--runs", type=int, default=10240, help=f"a multiple of {SEEDS}")
+    parser.add_argument("--sample", type=int, default=256, help="runs for the slow ways, or 0")
+    parser.add_argument("--repeats", type=int, default=3, help="of the others; median shown")
     args = parser.parse_args()
     os.environ.update(
         MLFLOW_DISABLE_TELEMETRY="true",
@@ -103,20 +116,31 @@ def main():
         MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT="true",
     )
     with tempfile.TemporaryDirectory() as folder:
-        sweep(folder, "sqlite:///mlflow.db", 2 * SEEDS)  # fills the caches
+        sweep(folder, "sqlite:///mlflow.db", FEW)  # fills the caches
 
-    times = {}
+    many, few = {}, {}
     with services.Postgres(durable=True) as postgres:
-        for sample in [args.sample] + [0] * (args.repeats - 1):
-            for way, runs, seconds in measure(args.runs, sample, postgres):
-                times.setdefault((way, runs), []).append(seconds)
+        for runs, results in [(FEW, few)] + [(args.runs, many)] * args.repeats:
+            for way, result in bulk_ways(runs, postgres):
+                results.setdefault(way, []).append(result)
 
-    print_header("Store", "Runs", "Seconds", "ms a run", "Against SQLite", "Against `sweep ui`")
-    each = {key: statistics.median(seconds) / key[1] for key, seconds in times.items()}
-    references = list(each.values())[:2]
-    for (way, runs), cost in each.items():
-        ratios = [f"{cost / reference:.2f}x" for reference in references]
-        print_row(way, f"{runs:,}", f"{cost * runs:.1f}", f"{cost * 1e3:.2f}", *ratios)
+    print_header(
+        *("Store", "Runs", "Seconds", "ms a run", "Against SQLite"),
+        *("Driver's CPU, ms a run", "Of each further run"),
+    )
+    sqlite = statistics.median(seconds for seconds, _ in many["SQLite file"]) / args.runs
+
+    def show(way, runs, seconds, *cpu):
+        each = seconds / runs
+        cells = f"{runs:,}", f"{seconds:.1f}", f"{each * 1e3:.2f}", f"{each / sqlite:.2f}x"
+        print_row(way, *cells, *cpu)
+
+    for way, results in many.items():
+        seconds, cpu = map(statistics.median, zip(*results, strict=True))
+        further = (cpu - few[way][0][1]) / (args.runs - FEW)
+        show(way, args.runs, seconds, f"{cpu / args.runs * 1e3:.3f}", f"{further * 1e3:.3f}")
+    for way, seconds in slow_ways(args.sample) if args.sample else ():
+        show(way, args.sample, seconds, "", "")
 
 
 if __name__ == "__main__":

@@ -90,6 +90,7 @@ class Postgres:
 
     def __init__(self, durable=False):
         self._fsync = "on" if durable else "off"
+        self._roles = {"sweep"}
         self.port = free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses root
         self._folder = Path(tempfile.mkdtemp(prefix="postgres-"))
@@ -121,10 +122,15 @@ class Postgres:
         """Stop as a crash would, with no checkpoint and no goodbye to clients."""
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
 
-    def new_database(self, name):
-        """Return the URI of a new, empty database."""
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "sweep", name)
-        return f"postgresql://sweep:{ESCAPED_PASSWORD}@127.0.0.1:{self.port}/{name}"
+    def new_database(self, name, owner="sweep"):
+        """Return the URI of a new, empty database. Any owner but `sweep` is no superuser."""
+        address = ("-h", "127.0.0.1", "-p", str(self.port), "-U", "sweep")
+        if owner not in self._roles:
+            create = f"CREATE ROLE {owner} LOGIN PASSWORD '{PASSWORD}'"
+            self._run("psql", *address, "-c", create, "postgres")
+            self._roles.add(owner)
+        self._run("createdb", *address, "--owner", owner, name)
+        return f"postgresql://{owner}:{ESCAPED_PASSWORD}@127.0.0.1:{self.port}/{name}"
 
     def _run(self, program, *arguments):
         subprocess.run(
