@@ -24,6 +24,7 @@ from sweeps.table.spec import DataSpec
 from tests.table.support import (
     PENGUINS,
     columns_text,
+    csv_text,
     load_file,
     load_text,
     noise,
@@ -112,6 +113,13 @@ def test_na_among_codes_is_a_class():
     regions = regions.replace("EU", "EMEA")
     assert "`missing: []`" in refusal(regions)
     assert load_text(regions, missing=[]).classes == ("APAC", "EMEA", "NA")
+
+
+def test_cells_of_several_lines_are_read_wherever_the_file_is_cut(either_size):
+    labels = ["red;\nand\nround", "blue;\nand\nflat"] * 30
+    rows = zip((f'"{label}"' for label in labels), X, Y, strict=True)
+    plain = [label.replace("\n", " ") for label in labels]
+    assert load_text(csv_text(["kxy", *rows], ";")).fingerprint == fingerprint(k=plain, x=X, y=Y)
 
 
 def test_a_repeated_header_is_no_class(either_size):

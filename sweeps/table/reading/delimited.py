@@ -54,6 +54,8 @@ def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> T
     delimiter = reading.delimiter or _delimiter(lines, expected)
     top = head if whole else "\n".join(lines[: 2_000 + (reading.skip_rows or 0)])
     records = list(_records(path.name, top, delimiter, reading, cut=not whole))
+    if not whole and len(records) > 2:
+        del records[-1]  # it may have been cut off inside a quoted cell
     layout = find_layout(path.name, records, reading, expected)
     if delimiter == ";" and reading.decimal is None:
         refuse_doubtful_points(layout, records)
