@@ -11,7 +11,7 @@ from sweeps.planning.trials import Trial
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
 
-_START_SECONDS = 1.5  # of Ray and its workers
+START_SECONDS = 1.5  # of Ray and its workers
 _WORKER_BYTES = 200 * 2**20  # Python, Ray and the kernels
 _EPOCH_BYTES = 32  # of one trial's curves
 _CSV_EPOCH_BYTES = 250  # while one trial's curve.csv is made
@@ -38,6 +38,6 @@ def estimate(dataset: Dataset, trials: Sequence[Trial], workers: int | None) -> 
     # A split is in the driver and in Ray's store at once, for a moment.
     data = min(sum(splits), max(HELD_SPLIT_BYTES, 2 * cores * max(splits))) + max(splits)
     return Estimate(
-        _START_SECONDS + max(sum(seconds) / cores, max(seconds)),
+        START_SECONDS + max(sum(seconds) / cores, max(seconds)),
         cores * _WORKER_BYTES + sum(sorted(needs)[-cores:]) + data,
     )
