@@ -60,7 +60,7 @@ def run(
     for note in sweep.describe_data():
         on_note(note)
     with closing(store_of(sweep.grid, tracking_uri)) as store:
-        if replayed := replay(store):
+        if replayed := replay(store, deadline):
             on_note(f"Stored {counted(replayed, 'run')} that an earlier sweep had left on disk.")
         stored = sweep.stored(store)
         with Dispatcher(sweep, store, stored, placement, on_progress, on_warning) as dispatcher:
@@ -116,8 +116,9 @@ def _finish(
         dispatcher.train(round_, deadline)
 
     searched = recorded_search(sweep, store, stored) or sweep.explore(stored, complete)
-    dispatcher.flush()
-    if dispatcher.trained:  # only now do those runs have ids
+    unstored = bool(dispatcher.trained)
+    dispatcher.flush(deadline)
+    if unstored:  # only now do those runs have ids
         searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
     choice, blend = choose(sweep, store, stored, searched), None
     if sweep.grid.spec.ensemble and not choice.blended:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 from gdbase.errors import ServiceError
@@ -17,6 +16,7 @@ from sweeps.running.progress import Progress
 from sweeps.running.records import Describer
 from sweeps.running.sweep import Sweep
 from sweeps.search.rounds import Round
+from sweeps.tracking.background import in_background
 from sweeps.tracking.recorder import Recorder
 from sweeps.tracking.store import Run, Store, Stored
 
@@ -61,7 +61,7 @@ class Dispatcher(ExitStack):
             self._note_best(settings[name])
         done = 0
         for update in executor.run(trials, keep_state=round_.continued, deadline=deadline):
-            recorder.add([describer.describe(*missing[t.key], t) for t in update.trained])
+            recorder.add([describer.describe(*missing[t.key], t) for t in update.trained], deadline)
             for trained in update.trained:
                 self._keep(trained)
                 setting = missing[trained.key][0]
@@ -76,20 +76,27 @@ class Dispatcher(ExitStack):
                 )
             )
 
-    def flush(self) -> None:
-        """Wait until all that was trained is in the store, and give `stored` the run ids."""
-        if self._services is not None:
-            recorder = self._services[1]
-            recorder.flush()
-            waiting = {key for key in self.trained if not self.stored[key].run_id}
-            if lost := waiting - recorder.ids.keys():
-                raise ServiceError(
-                    f"{counted(len(lost), 'run')} that waited in the cache for the store are gone. "
-                    "Run the sweep again to train them."
-                )
-            for key in waiting:
-                _, outcome, metrics = self.stored[key]
-                self.stored[key] = Stored(recorder.ids[key], outcome, metrics)
+    def flush(self, deadline: float | None = None) -> None:
+        """Wait until all that was trained is in the store, and give `stored` the run ids.
+
+        What a slow store hasn't taken soon after `deadline` waits on disk, and counts as missing.
+        """
+        if self._services is None:
+            return
+        recorder = self._services[1]
+        whole = recorder.flush(deadline)
+        waiting = {key for key in self.trained if not self.stored[key].run_id}
+        lost = waiting - recorder.ids.keys()
+        if lost and whole:
+            raise ServiceError(
+                f"{counted(len(lost), 'run')} that waited in the cache for the store are gone. "
+                "Run the sweep again to train them."
+            )
+        self.trained -= lost
+        for key in waiting:
+            run = self.stored.pop(key)
+            if key not in lost:
+                self.stored[key] = Stored(recorder.ids[key], run.outcome, run.metrics)
 
     def add(self, run: Run) -> None:
         """Store a run that needs no training."""
@@ -121,10 +128,8 @@ class Dispatcher(ExitStack):
             curve_points=sweep.curve_points,
         )
         self.enter_context(executor)
-        with ThreadPoolExecutor(1) as beside_ray:
-            prepared = beside_ray.submit(self._store.prepare)
-            describer = beside_ray.submit(Describer, sweep)
-            executor.start()
+        prepared, describer = in_background(self._store.prepare), in_background(Describer, sweep)
+        executor.start()
         prepared.result()
         recorder = self.enter_context(Recorder(self._store, self._warn))
         self._services = executor, recorder, describer.result()
