@@ -59,7 +59,9 @@ def are_exact(values: Floats) -> bool:
 
 def floats_of(column: pa.ChunkedArray) -> Floats:
     """With NaN for null."""
-    array = column.cast(pa.float64(), safe=False).combine_chunks()
+    if column.type != pa.float64():
+        column = column.cast(pa.float64(), safe=False)
+    array = column.combine_chunks()
     if not len(array):
         return np.empty(0)
     values = np.frombuffer(array.buffers()[1], np.float64, len(array), 8 * array.offset)

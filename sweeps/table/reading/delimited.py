@@ -33,6 +33,7 @@ _DELIMITERS = "\t;,|"  # in order of preference: a comma may be a decimal mark
 _SPACES = " "
 _PLAIN = Notation()
 _LINE_END = re.compile(r"\r\n?|\n")
+_WHOLE_LINES = re.compile(rb".*(?:\n|\r(?=[^\n]))", re.DOTALL)
 _UNSURE_CELL = re.compile(r'^\s+"|[\r\n]')  # a quote after spaces, or one that may never close
 
 
@@ -86,20 +87,26 @@ def read_delimited(path: Path, reading: Reading, expected: Collection[str]) -> T
     return replace(gathered_table(row_by_row, layout), delimiter=delimiter)
 
 
-def _whole_lines(path: Path, encoding: str) -> Iterator[bytes]:
+def _whole_lines(path: Path, encoding: str) -> Iterator[pa.Buffer]:
     """The file in blocks of UTF-8 that end where a line does."""
     with pa.input_stream(path, "gzip" if _is_gzip(path) else None) as raw:
         stream = raw if _is_utf8(encoding) else pa.transcoding_input_stream(raw, encoding, "utf8")
         rest = b""
-        while block := stream.read(_BLOCK_BYTES):
-            end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
-            if end:
-                yield b"".join([rest, memoryview(block)[:end]])
-            elif len(rest) > _BLOCK_BYTES:
+        while True:
+            block = pa.allocate_buffer(len(rest) + _BLOCK_BYTES)  # Arrow reuses its pages
+            view = memoryview(block).cast("B")
+            view[: len(rest)] = rest
+            size = len(rest) + stream.readinto(view[len(rest) :])
+            if size == len(rest):
+                break
+            lines = _WHOLE_LINES.match(view[:size])
+            if lines:
+                yield block.slice(0, lines.end())
+            elif size > _BLOCK_BYTES:
                 raise pa.ArrowInvalid("a line is longer than a block")
-            rest = block[end:] if end else rest + block
+            rest = bytes(view[lines.end() if lines else 0 : size])
         if rest:
-            yield rest
+            yield pa.py_buffer(rest)
 
 
 def _is_regular(table: Table) -> bool:
@@ -112,7 +119,7 @@ def _is_regular(table: Table) -> bool:
 
 
 def _cut(
-    text: bytes,
+    text: pa.Buffer,
     delimiter: str,
     width: int,
     skip: int,
@@ -127,7 +134,7 @@ def _cut(
     types = {str(n): pa.float64() if n in numeric else pa.string() for n in range(width)}
     step = 5_000 * width if numeric else 2 * _BLOCK_BYTES  # also the longest line
     return csv.read_csv(
-        pa.py_buffer(text),
+        text,
         csv.ReadOptions(column_names=[*types], skip_rows=skip, block_size=step, use_threads=False),
         csv.ParseOptions(
             delimiter=delimiter,
@@ -156,7 +163,7 @@ def _records(
 
     def rows(text: str, width: int, other: Any = None) -> Iterator[tuple[str, ...]]:
         try:
-            columns = _cut(text.encode(), delimiter, width, 0, other)
+            columns = _cut(pa.py_buffer(text.encode()), delimiter, width, 0, other)
         except pa.ArrowInvalid as error:
             raise InputError(f"{source} can't be read ({error}). Check its line ends.") from None
         chunks = zip(*(column.chunks for column in columns), strict=True)
