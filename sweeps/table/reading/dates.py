@@ -1,5 +1,6 @@
 """What the text of a date or time means, and what a column of them shows about its form."""
 
+import calendar
 import re
 from collections.abc import Iterable
 from datetime import datetime
@@ -7,20 +8,7 @@ from itertools import filterfalse
 
 POSIX_FIRST_YEAR = 1969
 _UNSURE_LAST_YEARS = range(40, 69)  # of two digits: births up to 1960, or loans up to 2060
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
+_MONTHS = [month.name.lower() for month in calendar.Month]  # English in any locale
 _MONTH = "(?P<m>" + "|".join(f"{name}|{name[:3]}" for name in _MONTHS) + r"|sept)\.?"
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _TIME = (
