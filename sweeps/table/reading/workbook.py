@@ -32,7 +32,7 @@ _STRAYS = 3  # more rows than this are no strays
 _TELLING_FORMAT = re.compile(rb'numFmtId="(9|10)"|formatCode="([^"]*%|00)')
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].')  # in a number format; such a % multiplies nothing
 
-type Rows = dict[int, list[Any]]  # those that aren't empty, by line; each from column A
+type FilledRows = dict[int, list[Any]]  # those that aren't empty, by line; each from column A
 
 
 def read_workbook(path: Path, reading: Reading, expected: Collection[str]) -> Table:
@@ -132,7 +132,7 @@ def _formats(path: Path, name: str, lines: range) -> dict[int, str]:
     return {column: count.most_common(1)[0][0] for column, count in counts.items()}
 
 
-def _extent(rows: Rows) -> tuple[range, range, bool]:
+def _extent(rows: FilledRows) -> tuple[range, range, bool]:
     """The lines and columns of the table, and whether a few cells lie far beyond them."""
     if not rows:
         return range(0), range(0), False
@@ -171,6 +171,6 @@ def _chosen_sheet(
     return sheets[0]
 
 
-def _has_header(rows: Rows, expected: Collection[str]) -> bool:
+def _has_header(rows: FilledRows, expected: Collection[str]) -> bool:
     keys = set(map(label_key, expected))
     return any(keys <= {label_key(str(cell)) for cell in row} for row in rows.values())
