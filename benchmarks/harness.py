@@ -29,6 +29,7 @@ def offline(home):
 def timed(command, folder, **variables):
     """Run a command, and return its seconds and its output."""
     unset = ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    unset += ("PYTHONDONTWRITEBYTECODE",)  # an installed copy has its bytecode
     env = {name: value for name, value in os.environ.items() if name not in unset} | variables
     os.sync()  # so that no command pays for the writes of the one before
     start = time.perf_counter()

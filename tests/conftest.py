@@ -7,7 +7,8 @@ import pytest
 from hypothesis import settings
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
-for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+# Without bytecode, every process that a test starts would compile the project again.
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
