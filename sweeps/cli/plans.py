@@ -24,7 +24,8 @@ def print_plan(sweep: Sweep, preview: Preview) -> None:
         f"up to {preview.epochs:,} epochs in all, by {sweep.grid.spec.search.method} search, "
         f"ranked by {sweep.metric.rank_by}.\n"
         f"Roughly {timedelta(seconds=max(round(seconds), 1))} on this machine, "
-        f"{size(memory)} of memory and {size(disk)} of disk."
+        f"{size(memory)} of memory and {size(disk)} of disk. "
+        f"It can use about {counted(preview.usable_cores, 'core')}."
     )
 
 
@@ -47,7 +48,7 @@ def plan_json(sweep: Sweep, preview: Preview) -> dict[str, Any]:
         "columns": dict(dataset.columns),
         "notes": dataset.notes,
         "fingerprint": dataset.fingerprint,
-        "estimate": preview.cost._asdict(),
+        "estimate": preview.cost._asdict() | {"usable_cores": preview.usable_cores},
     }
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import psutil
 
 from gdbase.errors import InputError
 from gdengine.architecture import weight_count
+from gdengine.config import MAX_EPOCHS
 from sweeps.execution.estimate import estimate
 from sweeps.planning.trials import Trial
 from sweeps.table.dataset import Dataset
@@ -17,6 +19,8 @@ from sweeps.table.dataset import Dataset
 RUN_BYTES = 28_000  # a run's rows without its curves, and its folders
 POINT_BYTES = 240  # a metric's row with its indexes
 CSV_POINT_BYTES = 14
+RUN_SECONDS = 2.5e-4  # for the driver to store those
+POINT_SECONDS = 1.5e-6
 
 
 class Budget(NamedTuple):
@@ -29,11 +33,10 @@ def budget(
     dataset: Dataset, trials: Sequence[Trial], workers: int | None, curve_points: int | None
 ) -> Budget:
     """Estimate the cost of trials, supposing that none stops early."""
-    curves = 1 + dataset.has_validation
-    shapes = {output: dataset.shape(0, output) for output in {t.config.output for t in trials}}
+    curves, shape_of = 1 + dataset.has_validation, cache(dataset.shape)
     disk = 0
-    for config in (trial.config for trial in trials):
-        shape = shapes[config.output]
+    for trial in trials:
+        config, shape = trial.config, shape_of(0, trial.config.output, trial.preparation)
         weights = weight_count((shape.inputs, *config.hidden, shape.outputs))
         disk += RUN_BYTES + weights * (4 if config.dtype == "float32" else 8)
         if curve_points is not None and config.epochs > curve_points:
@@ -42,6 +45,11 @@ def budget(
             disk += curves * config.epochs * POINT_BYTES
     seconds, memory = estimate(dataset, trials, workers)
     return Budget(seconds, memory, disk)
+
+
+def storing_seconds(dataset: Dataset, trials: Sequence[Trial], curve_points: int | None) -> float:
+    points = sum(min(trial.config.epochs, curve_points or MAX_EPOCHS) for trial in trials)
+    return len(trials) * RUN_SECONDS + (1 + dataset.has_validation) * points * POINT_SECONDS
 
 
 def check_room(cost: Budget, *, trains_here: bool, store_folder: Path | None) -> None:

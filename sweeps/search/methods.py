@@ -20,6 +20,8 @@ class Method(NamedTuple):
     like: str | None = None  # a method of about the same cost that is quicker to plan
     most_trials: int = MAX_RUNS
     slow: bool = False  # to replay, so that its summary run keeps the settings that it chose
+    batch: int | None = None  # the most settings in a round
+    seconds: Callable[[int, int], float] = lambda trials, axes: 0.0  # that choosing them takes
     needs: str | None = None  # an optional package
 
 
@@ -28,7 +30,14 @@ METHODS = {
     "random": Method(sampling.search, "required"),
     "halving": Method(halving.search, "optional", varies=("epochs",)),
     "tpe": Method(
-        tpe.search, "required", like="random", most_trials=tpe.MAX_TRIALS, slow=True, needs="optuna"
+        tpe.search,
+        "required",
+        like="random",
+        most_trials=tpe.MAX_TRIALS,
+        slow=True,
+        batch=tpe.BATCH,
+        seconds=tpe.seconds,
+        needs="optuna",
     ),
 }
 

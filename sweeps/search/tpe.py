@@ -29,6 +29,11 @@ def search(space: Space, trials: int | None, seed: int) -> Search:
             study.tell(trial, math.inf if cost is None else cost)
 
 
+def seconds(trials: int, axes: int) -> float:
+    """Roughly what Optuna takes to load, and to propose this many settings."""
+    return 0.2 + trials * (1 + axes) * (3e-4 + 6e-7 * trials)
+
+
 def _study(seed: int) -> Study:
     import optuna
 
