@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from sweeps.table.dataset import Dataset
 
+_FEW_ROWS, _SOME_ROWS, _MANY_ROWS = 500, 1_500, 100_000
 _MOST_RAMPS = 1_500
 _MOST_RAMP_CELLS = 40_000_000
 
@@ -14,6 +15,13 @@ class Line(NamedTuple):
     key: str
     value: Any
     comment: str = ""
+
+
+def folds_for(rows: int) -> int:
+    """More folds train on more rows, but `patience` needs enough held out to go by."""
+    if _FEW_ROWS <= rows < _SOME_ROWS:
+        return 10
+    return 3 if rows > _MANY_ROWS else _between(2, rows, 5)
 
 
 def grid_blocks(dataset: Dataset) -> list[list[Line]]:
@@ -28,8 +36,8 @@ def grid_blocks(dataset: Dataset) -> list[list[Line]]:
     room = min(_MOST_RAMPS, _MOST_RAMP_CELLS // rows) // numbers if numbers else 0
     fine, coarse = (min(bins, room) if room > 2 else 0 for bins in (32, 12))
     epochs = _between(30, 150_000 // rows, 120) if rows < 30_000 else max(900_000 // rows, 8)
-    batch_size = 128 if rows > 20_000 else 64 if rows > 500 else 32
-    width = 64 if rows < 1_500 else 32
+    batch_size = 128 if rows > 20_000 else 64 if rows >= _FEW_ROWS else 32
+    width = 64 if rows < _SOME_ROWS else 32
 
     def penalty(times: int) -> float:
         return float(f"{times * min(0.0001, 0.5 / rows):.1g}")
@@ -49,11 +57,11 @@ def grid_blocks(dataset: Dataset) -> list[list[Line]]:
     ]
     if dataset.has_validation:
         detailed.append(Line("patience", epochs // 2, "epochs to wait for a better val_loss"))
-    if rows < 1_000:
+    if rows < _FEW_ROWS:
         detailed.append(Line("seed", [0, 1], "a setting is the mean of its seeds and folds"))
     selective = [
         Line("bins", coarse),
-        Line("activation", ["relu", "tanh"]),
+        Line("activation", "tanh"),
         Line("alpha", 0.025),
         Line("scale_rate", 10, "soon switches off the inputs that don't help"),
         Line("weight_decay", [penalty(2), penalty(10)]),
@@ -61,7 +69,7 @@ def grid_blocks(dataset: Dataset) -> list[list[Line]]:
     plain = [
         Line("scaling", "standard", "extreme values keep their size"),
         Line("bins", 0),
-        Line("weight_decay", [penalty(1), penalty(10)]),
+        Line("weight_decay", penalty(10)),
     ]
     return [detailed, selective, plain]
 

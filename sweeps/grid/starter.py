@@ -13,14 +13,12 @@ from pydantic import ValidationError
 
 from gdbase.errors import InputError
 from gdbase.wording import printable
-from sweeps.grid.recipe import Line, grid_blocks
+from sweeps.grid.recipe import Line, folds_for, grid_blocks
 from sweeps.table.dataset import Dataset
 from sweeps.table.reading.columns import as_numbers
 from sweeps.table.roles import AmbiguousTaskError, free_text, resolve
 from sweeps.table.sources import Source, open_source
 from sweeps.table.spec import DataSpec
-
-_MANY_ROWS = 100_000
 
 
 def starter_of(source: Source, data: Mapping[str, Any]) -> dict[str, Any]:
@@ -132,8 +130,7 @@ def _data_section(source: Source, entries: dict[str, Line]) -> tuple[list[Line],
         entries["drop"] = Line("drop", [*spec.drop, *identifiers], comment)
     if not entries.keys() & {"validation", "folds"}:
         rows = int((~source.table.is_missing(names[0])).sum() * (1 - spec.test))
-        folds = 3 if rows > _MANY_ROWS else min(max(rows, 2), 5)
-        entries["folds"] = Line("folds", folds, "settings are ranked by cross-validation")
+        entries["folds"] = Line("folds", folds_for(rows), "settings are ranked by cross-validation")
     try:
         dataset = Dataset(source, _spec(entries))
     except AmbiguousTaskError:

@@ -164,8 +164,11 @@ class Model:
                     for place, each in zip(group, decoded, strict=True):
                         yield place, block, self.members[place].share * each
 
-    def evaluate(self, rows: Rows) -> Evaluation:
-        """Score the model on `rows`, which may come from a later version of its table."""
+    def evaluate(self, rows: Rows, *, own: bool = False) -> Evaluation:
+        """Score the model on `rows`, which may come from a later version of its table.
+
+        `own` says that they are of its own dataset, whose columns needn't be read again.
+        """
         target, task, columns = self.encoding.target, self.encoding.task, rows.roles.targets
         names = tuple(column.name for column in columns)
         if task != rows.roles.task or names != tuple(map(rows.table.find, target.names)):
@@ -173,7 +176,8 @@ class Model:
                 f"The model does {task} of {', '.join(target.names)}, but these rows are for "
                 f"{rows.roles.task} of {', '.join(names)}."
             )
-        predicted = self.predict(rows.table, rows.indices)
+        features = rows.roles.features if own else self.encoding.read(rows.table)
+        predicted = self.answers(rows.table.source, features, rows.indices)
         classes: tuple[str, ...] = ()
         if isinstance(target, Classes):
             [column] = columns

@@ -83,7 +83,7 @@ def choose_blend(
         return [(shortlist[place], count / STEPS) for place, count in counts.most_common()]
 
     parts = [
-        model(choose(shortlists[number], number), fold).evaluate(rows)
+        model(choose(shortlists[number], number), fold).evaluate(rows, own=True)
         for number, (fold, rows) in enumerate(pieces)
     ]
     shares = [(entries[index], share) for index, share in choose(everything, None)]

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -154,7 +156,15 @@ def codes_among(labels: tuple[str, ...], column: Column, truths: bool = False) -
 
     2116 stands for 02116 unless it could be another label too. With `truths`, 1 stands for yes.
     """
-    case = column.match_case
+    same = {label: code for code, label in enumerate(labels)}
+    code_of = _matcher(labels, column.match_case, truths)
+    codes = [same[text] if text in same else code_of(text) for text in column.labels]
+    return np.array([*codes, MISSING], np.int32)[column.values]
+
+
+@lru_cache(maxsize=256)
+def _matcher(labels: tuple[str, ...], case: bool, truths: bool) -> Callable[[str], int]:
+    """Kept, as a blend and its folds match the same labels many times."""
     exact = {label_key(label, case, exact=True): code for code, label in enumerate(labels)}
     shared = twins(labels, case)
     loose = {label_key(text, case): code for code, text in enumerate(labels) if text not in shared}
@@ -168,7 +178,7 @@ def codes_among(labels: tuple[str, ...], column: Column, truths: bool = False) -
         fallback = loose.get(key, by_truth.get(truth_of(text), UNSEEN))
         return exact.get(label_key(text, case, exact=True), fallback)
 
-    return np.array([*map(code_of, column.labels), MISSING], np.int32)[column.values]
+    return code_of
 
 
 def truth_of(label: str) -> float | None:

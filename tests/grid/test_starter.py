@@ -2,7 +2,6 @@
 
 import csv
 import resource
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ from sweeps.running.sweep import open_sweep
 from sweeps.table.dataset import load
 from sweeps.table.sources import open_source
 from sweeps.table.spec import DataSpec
-from tests.support import run_grid, sweep, sweep_json
+from tests.support import run_grid
 from tests.table.support import PENGUINS, columns_text, noise, write
 
 X = noise(60)
@@ -29,9 +28,7 @@ def starter(content, target="y", task=None, **settings):
 
 
 def test_init_then_run_gives_a_good_model():
-    shutil.copy(PENGUINS, "birds.csv")
-    sweep("init", "birds.csv", "--target", "species")
-    summary = sweep_json("run", "birds.yaml", "--no-ray")
+    summary = run_grid(write_starter(PENGUINS, ["species"], None, None)).to_json()
     assert summary["failed"] == 0 and summary["ensemble"]["score"] < 0.1  # guessing scores 1.05
 
 
@@ -105,7 +102,7 @@ def test_given_keys_are_used_and_written():
 
 @pytest.mark.parametrize(
     ("rows", "columns", "folds", "bins"),
-    [(4, 10, 4, 32), (500, 10, 5, 32), (500, 800, 5, 0), (400_000, 10, 3, 10)],
+    [(4, 10, 4, 32), (500, 10, 10, 32), (200, 800, 5, 0), (400_000, 10, 3, 10)],
 )
 def test_the_plan_follows_the_size_of_the_table(rows, columns, folds, bins):
     values = np.random.default_rng(0).normal(size=(rows, 1 + columns))
@@ -115,7 +112,8 @@ def test_the_plan_follows_the_size_of_the_table(rows, columns, folds, bins):
     assert document["data"] == {"path": "t.npz", "target": "y", "folds": folds}
     assert document["ensemble"] and document["grid"][0]["bins"] == bins
     assert len(path.read_text().splitlines()) < 40
-    assert (sweep_json("plan", path)["planned"] <= 32) == (rows > 100_000)
+    assert (document["grid"][0]["epochs"] <= 10) == (rows > 100_000)
+    open_sweep(read_grid(path))
 
 
 @pytest.mark.parametrize("given", [{}, {"validation": 0}, {"test": 0.3}])
