@@ -166,7 +166,9 @@ class Cohort:
         # The cost is only an estimate, so the deadline is approached in ever shorter rounds.
         affordable = (deadline - time.monotonic()) / (4 * packs * self.epoch_seconds)
         epochs = int(min(max(affordable, 1), max(self.epoch, CURVE_EPOCHS)))
-        last = min(self.epoch + epochs, limit) if self.epoch >= 0 else 0
+        last = min(max(self.epoch, 0) + epochs, limit)
+        if self.epoch < 0 and packing.registers(self.widths, self.batch):
+            last = 0  # a new run can't take over a lane beside runs that descend
         seconds = (last - self.epoch) * self.epoch_seconds
 
         self._extend_curves(last)

@@ -104,7 +104,9 @@ def arrangement(widths: Widths, batch: int, dtype: str, runs: int, apart: int) -
     roomy = not apart or (widths[0] <= INTERLEAVED_INPUTS and apart <= INTERLEAVED_ROWS)
     if most > 1 and roomy and runs > 2 * lanes:
         return most, 2 * lanes + 1
-    alone = max(1, lanes // 4) if batch > FEW_ROWS and len(widths) > 2 else 0
+    alone = 0  # the most runs that are quicker one after another than in a half-empty pack
+    if batch > FEW_ROWS and len(widths) > 2:
+        alone = max(1, lanes // (2 if apart and min(widths[1:-1]) >= lanes else 4))
     return (1, alone + 1) if most and runs > alone else (0, 1)
 
 

@@ -14,6 +14,7 @@ from numba.extending import intrinsic, register_jitable
 
 from gdengine.kernels import records
 from gdengine.kernels.records import CONVERGED, DIVERGED, RUNNING, STOPPED_EARLY
+from gdengine.kernels.vector import INT32, call
 
 DIVERGENCE_FACTOR = 1e6
 TICKET_BYTES = records.TICKET.itemsize
@@ -40,7 +41,7 @@ integers, floats, doubles = (
 
 
 @intrinsic
-def invoke(typing: Any, routine: Any, call: Any, job: Any) -> Any:
+def invoke(typing: Any, routine: Any, row: Any, job: Any) -> Any:
     """Call the vector routine at an address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -51,10 +52,21 @@ def invoke(typing: Any, routine: Any, call: Any, job: Any) -> Any:
     return types.void(types.int64, types.int64, job), generate
 
 
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    """Start bringing an address into the cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT32(1), INT32(3), INT32(1))
+
+    return types.void(types.int64), generate
+
+
 def train(address: int) -> None:
     """Take the runs in the queue to `last_epoch`, giving the next a lane whenever one is free.
 
-    With `last_epoch` 0 the initial weights are measured, which comes before any descent.
+    A new run begins by measuring its initial weights, and so can't share a pack with older ones.
     """
     job = as_job(address)
     execute(job, job.enter)
@@ -65,7 +77,7 @@ def train(address: int) -> None:
         execute(job, job.prepare)
         going = True
         while going and not job.cancelled:
-            if job.last_epoch > 0:
+            if as_run(ticket.run).epoch >= 0:
                 descend(job, ticket.training, same_fold and same_order)
             job.totals, job.part_lanes = job.training_totals, job.training_lanes
             measure(job, ticket.training, same_fold, job.training_rows)
@@ -216,7 +228,6 @@ def review(job: Any) -> bool:
     training, validation = doubles(job.training_totals), doubles(job.validation_totals)
     going, keeping, tickets, last_epoch = True, False, integers(job.tickets), job.last_epoch
     for lane in range(job.lanes):
-        marked = False
         if tickets[lane]:
             ticket = as_ticket(tickets[lane])
             run = as_run(ticket.run)
@@ -225,13 +236,16 @@ def review(job: Any) -> bool:
             val_loss = validation[lane] * as_part(ticket.validation).share
             curve = doubles(run.curve + 16 * epoch)
             curve[0], curve[1] = loss, val_loss
+            prefetch(run.curve + 16 * epoch + 64)  # type: ignore[call-arg]
             judge(run, epoch, loss, val_loss, epoch == last_epoch)
             going &= run.status == RUNNING and epoch < last_epoch
-            marked = run.best_epoch == epoch
-        put(job, records.MARK, lane, 1.0 if marked else 0.0)
-        keeping |= marked
+            keeping |= run.best_epoch == epoch
         training[lane] = validation[lane] = 0
     if keeping:
+        for lane in range(job.lanes):
+            if tickets[lane]:
+                run = as_run(as_ticket(tickets[lane]).run)
+                put(job, records.MARK, lane, 1.0 if run.best_epoch == run.epoch else 0.0)
         execute(job, job.keep)
     return going
 
@@ -267,9 +281,10 @@ def put(job: Any, rate: int, lane: int, value: float) -> None:
 def source(name: str) -> str:
     """Compile the kernel `train` or `predict`, and return its LLVM source under that name."""
     # NUMBA_DISABLE_JIT is for debugging in Python, where these kernels can't run.
-    disabled, config.DISABLE_JIT = config.DISABLE_JIT, False
+    settings = vars(config)
+    disabled, settings["DISABLE_JIT"] = settings["DISABLE_JIT"], False
     try:
         kernel = numba.cfunc(types.void(types.int64), **OPTIONS)(globals()[name])
     finally:
-        config.DISABLE_JIT = disabled
+        settings["DISABLE_JIT"] = disabled
     return kernel.inspect_llvm().replace(kernel.native_name, name)

@@ -5,6 +5,7 @@ Each takes `left` (m, k) and `right` (k, n). Either may hold scalars, which ever
 blocking never shows in a result.
 """
 
+import math
 from collections.abc import Callable, Iterator
 
 from gdengine.kernels.activations import ACTIVATIONS
@@ -95,25 +96,44 @@ def _product(
 ) -> Iterator[Entry]:
     """Loop over the entries of the product, computing a tile of them at a time in registers."""
     code.assume(k > 0)
+    for top, height, first, width in _tiles(code, m, n):
+        cells = [(i, j) for i in range(height) for j in range(width)]
+        if width > height:  # so that the fewer operands are the ones held in registers
+            cells.sort(key=lambda cell: cell[1])
+        totals = {
+            (i, j): Variable(initial(top + i, first + j) if initial else code.zero)
+            for i, j in cells
+        }
+        for term in code.range(k):
+            a, b = left.corner(top, term), right.corner(term, first)
+            for (i, j), total in totals.items():
+                total.value = fma(a[i, 0], b[0, j], total.value)
+        for (i, j), total in totals.items():
+            value = total.value.sum().spread(code.lanes) if out.scalar else total.value
+            yield top + i, first + j, value
+
+
+def _tiles(code: Code, m: Value, n: Value) -> Iterator[tuple[Value, int, Value, int]]:
+    """Loop over the top, height, first column and width of tiles that cover m by n entries."""
     # The operands get a quarter of the registers, and at least a vector and a scalar.
     registers, per_vector = code.format.target.registers, code.format.registers_per_vector
     room = (registers - max(registers // 4, per_vector + 1)) // per_vector
-    for top, height in code.blocks(m, [size for size in (6, 4, 2, 1) if size <= room]):
-        widest = min(room // height, 8 if height == 1 else 4)
-        for first, width in code.blocks(
-            n, [widest, *(size for size in (4, 2, 1) if size < widest)]
-        ):
-            cells = [(i, j) for i in range(height) for j in range(width)]
-            if width > height:  # so that the fewer operands are the ones held in registers
-                cells.sort(key=lambda cell: cell[1])
-            totals = {
-                (i, j): Variable(initial(top + i, first + j) if initial else code.zero)
-                for i, j in cells
-            }
-            for term in code.range(k):
-                a, b = left.corner(top, term), right.corner(term, first)
-                for (i, j), total in totals.items():
-                    total.value = fma(a[i, 0], b[0, j], total.value)
-            for (i, j), total in totals.items():
-                value = total.value.sum().spread(code.lanes) if out.scalar else total.value
-                yield top + i, first + j, value
+    if code.format.runs_in_lanes:
+        for top, height in code.blocks(m, _sizes(m, min(room, 6))):
+            for first, width in code.blocks(
+                n, _sizes(n, min(room // height, 8 if height == 1 else 4))
+            ):
+                yield top, height, first, width
+    else:  # a panel of `right` stays in the nearest cache, while `left` passes by as scalars
+        for first, width in code.blocks(n, _sizes(n, room // 6)):
+            tallest = room // width if m.known else min(room // width, 6 if width > 1 else 8)
+            for top, height in code.blocks(m, _sizes(m, tallest)):
+                yield top, height, first, width
+
+
+def _sizes(count: Value, most: int) -> list[int]:
+    """Return the sizes of blocks to cut `count` into: nearly equal ones if it is known."""
+    if count.known:
+        size = math.ceil(count.known / math.ceil(count.known / most))
+        return [size, count.known % size or size]
+    return [most, *(size for size in (4, 2, 1) if size < most)]

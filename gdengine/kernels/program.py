@@ -75,13 +75,20 @@ def assemble(calls: list[Call], format: Format) -> NDArray[np.int64]:
     program = np.zeros((len(calls) + 1, CALL_WORDS), np.int64)
     itemsize = format.itemsize
     for row, each in zip(program, calls, strict=False):
-        words = [_address(each._replace(arguments=tuple(map(_kind, each.arguments))), format)]
+        words = [_address((each._replace(arguments=tuple(map(_kind, each.arguments))),), format)]
         for argument in each.arguments:
             if isinstance(argument, Matrix):
                 words += [distance * itemsize for distance in argument[:3]]
             elif not isinstance(argument, Field):
                 words.append(argument)
         row[: len(words)] = words
+    return program
+
+
+def specialise(calls: list[Call], format: Format) -> NDArray[np.int64]:
+    """Return a program of one routine that does all the calls, with every size compiled in."""
+    program = np.zeros((2, CALL_WORDS), np.int64)
+    program[0, 0] = _address(tuple(calls), format) if calls else 0
     return program
 
 
@@ -94,40 +101,44 @@ def _kind(argument: Argument) -> Argument:
 
 
 @functools.cache
-def _address(kind: Call, format: Format) -> int:
-    name = kind.routine.__name__
-    variant = repr((kind.routine.__module__, kind.arguments, kind.options, format))
-    return machine_code.load(name, variant, format.target, lambda: source(kind, format))
+def _address(calls: tuple[Call, ...], format: Format) -> int:
+    name = calls[0].routine.__name__
+    kinds = [(each.routine.__module__, each.routine.__name__, *each[1:]) for each in calls]
+    variant = repr((kinds, format))
+    return machine_code.load(name, variant, format.target, lambda: source(name, calls, format))
 
 
-def source(kind: Call, format: Format) -> str:
-    """Return the LLVM source of `void routine(call, job)`."""
+def source(name: str, calls: tuple[Call, ...], format: Format) -> str:
+    """Return the LLVM source of `void name(call, job)`, which reads what is UNKNOWN from `call`."""
     module = ir.Module()
     signature = ir.FunctionType(ir.VoidType(), [POINTER, POINTER])
-    function = ir.Function(module, signature, kind.routine.__name__)
+    function = ir.Function(module, signature, name)
     function.attributes.add("nounwind")
     entry, body = function.append_basic_block(), function.append_basic_block()
     ir.IRBuilder(entry).branch(body)
     code = Code(ir.IRBuilder(body), format)
     row, job = (Value(code.builder, argument) for argument in function.args)
     words = (code.load(code.offset(row, 8 * index), INT64) for index in count(1))
-    arguments = [_read(code, argument, words, job) for argument in kind.arguments]
-    kind.routine(code, *arguments, **dict(kind.options))
+    workspace = code.pointer(_read(code, Field("workspace"), words, job, job))
+    for routine, arguments, options in calls:
+        routine(
+            code, *(_read(code, each, words, job, workspace) for each in arguments), **dict(options)
+        )
     code.builder.ret_void()
     return str(module)
 
 
-def _read(code: Code, kind: Argument, words: Iterator[Value], job: Value) -> Any:
+def _read(code: Code, kind: Argument, words: Iterator[Value], job: Value, workspace: Value) -> Any:
     if isinstance(kind, Field):
         address = code.offset(job, JOB.fields[kind.name][1])  # type: ignore[index]
         if kind.by_address:
             return address
         return code.load(address, INT64)
     if isinstance(kind, Matrix):
-        workspace = code.pointer(_read(code, Field("workspace"), words, job))
         start, down, across = (
             word if known == UNKNOWN else word.like(known * code.format.itemsize)
             for known, word in zip(kind[:3], words, strict=False)
         )
         return View(code, code.offset(workspace, start), down, across, kind.scalar)
-    return next(words)
+    word = next(words)
+    return word if kind == UNKNOWN else word.like(kind)

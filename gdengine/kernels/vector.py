@@ -82,6 +82,11 @@ class Value:
         return getattr(self.raw.type, "element", self.raw.type)
 
     @property
+    def known(self) -> int | None:
+        """The integer, if it is known while the routine is written."""
+        return self.raw.constant if isinstance(self.raw, ir.Constant) else None
+
+    @property
     def is_integer(self) -> bool:
         return isinstance(self.element, ir.IntType)
 
@@ -197,8 +202,12 @@ class Code:
 
     def blocks(self, count: Value, sizes: Sequence[int]) -> Iterator[tuple[Value, int]]:
         """Loop over (start, size) of blocks that cover `count`, each size in turn while it fits."""
-        start = Variable(count.like(0))
+        start, left = Variable(count.like(0)), count.known
         for size in sizes:
+            if left is not None:  # write no code for a size that can't occur
+                if left < size:
+                    continue
+                left %= size
             test, body, after = (self.builder.append_basic_block() for _ in range(3))
             self.builder.branch(test)
             self.builder.position_at_end(test)

@@ -26,6 +26,8 @@ Array = NDArray[Any]
 
 # Python handles signals only between calls, so one expected to take longer gets its own thread.
 BLOCKING_SECONDS = 0.1
+# A small network's own code takes a second or two to compile, and saves up to a fifth of the time.
+SPECIALISE_SECONDS = 15
 # What no layout reads.
 _ANY_RUN = {name: getattr(Config(), name) for name, each in PARAMETERS.items() if each.per_run}
 
@@ -136,6 +138,11 @@ class TrainingWorkspace(Workspace):
         # A run that trains alone fills whole vectors, where one before it may have left NaN.
         self.memory.fill(0)
         self._fill_ones()
-        self.memory[self._layout.boosts.start :][:2] = 1, self._layout.config.scale_rate
+        layout = self._layout
+        self.memory[layout.boosts.start :][:2] = 1, layout.config.scale_rate
         self.set(queue=queue, waiting=len(queue), last_epoch=last_epoch, fewest=fewest)
+        if layout.small and len(layout.widths) <= 5 and layout.seconds >= SPECIALISE_SECONDS:
+            self.set(**layout.specialised)
+        started = time.monotonic()
         self.run(seconds, cutoff)
+        layout.seconds += time.monotonic() - started

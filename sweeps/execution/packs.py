@@ -4,6 +4,7 @@ A training is a set of trials that differ only in `epochs`. They are its snapsho
 together. How trials are packed decides speed alone, never a result.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import batched, chain
@@ -47,14 +48,25 @@ def make_packs(dataset: Dataset, trials: Sequence[Trial], cores: int) -> list[Pa
 
 
 def _fill(family: Family, splits: list[list[Trial]]) -> list[Pack]:
-    """Fill packs from each split, as runs on the same rows are quickest, and then from the rest."""
-    size, full, rest = family.pack_size, [], []
+    """Fill packs with runs that are always at the same rows, as those are quickest, then mix."""
+    size = family.pack_size
+    full: list[list[Trial]] = []
+    rest: list[list[Trial]] = []
     for trials in splits:
         snapshots = len({trial.config.epochs for trial in trials}) > 1
         trainings = _trainings(trials) if snapshots else [[trial] for trial in trials]
-        end = len(trainings) // size * size
-        full += trainings[:end]
-        rest += trainings[end:]
+        by_order: defaultdict[int, list[list[Trial]]] = defaultdict(list)
+        for training in trainings:
+            group = by_order[training[0].config.order_seed]
+            group.append(training)
+            if len(group) == size:
+                full += group
+                group.clear()
+        left = {id(training) for group in by_order.values() for training in group}
+        mixed = [training for training in trainings if id(training) in left]
+        end = len(mixed) // size * size
+        full += mixed[:end]
+        rest += mixed[end:]
     return [_pack(family, part) for part in batched(full + rest, size, strict=False)]
 
 

@@ -3,11 +3,14 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from gdengine import Config, State, cohort, predict, train, training
+from gdengine.kernels import workspace
+from gdengine.kernels.layouts import base
 from tests.engine.cases import LAYOUTS, bits, table
 
 X, Y, VALIDATION = table()
@@ -52,6 +55,16 @@ def test_however_rounds_and_cohorts_are_cut(config, monkeypatch):
     assert [bits(result) for result in run(configs)] == expected
     monkeypatch.setattr(training, "COHORT_BYTES", 0)
     assert [bits(result) for result in run(configs)] == expected
+
+
+@pytest.mark.parametrize("name", ["runs in lanes", "interleaved"])
+def test_in_code_that_is_compiled_for_the_shape(name, monkeypatch):
+    configs = mixed_grid(Config(epochs=12, **LAYOUTS[name]))
+    expected = [bits(result) for result in run(configs)]
+    monkeypatch.setattr(workspace, "SPECIALISE_SECONDS", 0)
+    monkeypatch.setattr(base, "specialise", specialise := Mock(wraps=base.specialise))
+    assert [bits(result) for result in run(configs)] == expected
+    assert specialise.called
 
 
 def test_as_a_snapshot(config):

@@ -204,11 +204,11 @@ def test_a_familys_packs_share_a_call_of_the_engine(dataset, starts):
     assert max(map(len, starts)) > packing.pack_size(trials[0].config, 3, 1)
 
 
-def test_a_deadline_cuts_short_an_epoch_that_would_take_minutes(tmp_path, monkeypatch):
+def test_a_deadline_cuts_short_a_long_epoch(tmp_path, monkeypatch):
     monkeypatch.setattr(executor, "_GRACE_SECONDS", 0)
     write_table(tmp_path / "long.csv", rows=40_000)
     dataset = load(DataSpec(path="./long.csv", target="y"), tmp_path)
-    trials = trials_of(epochs=[1], hidden=[(2000, 2000)], batch_size=[1], optimizer=["adam"])
+    trials = trials_of(epochs=[1], hidden=[(1000, 1000)], batch_size=[1], optimizer=["adam"])
     with inline(dataset) as subject:
         updates = list(subject.run(trials, deadline=time.monotonic() + 0.5))
     assert [(update.trained, update.failed) for update in updates] == [([], [])]

@@ -58,6 +58,12 @@ def test_a_thin_grid_shares_a_pack_across_folds_and_row_orders(dataset):
     assert len(make_packs(dataset, trials_of([0, 1, 2], hidden=[(300, 300)]), 1)) == 3
 
 
+def test_a_wide_grids_packs_each_have_one_row_order(dataset):
+    trials = trials_of(alpha=[step / 1000 for step in range(1, 129)], seed=range(3))
+    for pack in make_packs(dataset, trials, 1):
+        assert len({trial.config.seed for trial in pack.trials}) == 1
+
+
 def test_tasks_grow_with_a_large_cluster():
     sizes = [len(Backlog(packs_costing([0.1] * 80_000)).take(cores)) for cores in (32, 320)]
     assert sizes[1] >= 9 * sizes[0]

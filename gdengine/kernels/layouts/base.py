@@ -6,7 +6,7 @@ from typing import Any
 from gdengine.architecture import Widths
 from gdengine.config import Config
 from gdengine.kernels import denormals, products, rows
-from gdengine.kernels.program import Call, Field, Fixed, Matrix, assemble, call
+from gdengine.kernels.program import Call, Field, Fixed, Matrix, assemble, call, specialise
 from gdengine.kernels.vector import Format
 
 ROWS, COLUMNS, ORDER = Field("rows"), Field("row_vectors"), Field("order")
@@ -39,6 +39,13 @@ class KernelLayout:
         ends = {"enter": [call(denormals.flush, mode)], "leave": [call(denormals.restore, mode)]}
         programs = ends | self.programs()
         return {name: assemble(calls, self.format) for name, calls in programs.items()}
+
+    @functools.cached_property
+    def specialised(self) -> dict[str, Any]:
+        """The programs that take the time, compiled for this shape alone. The bits are the same."""
+        busy = ("accumulate", "measure", "update")
+        programs = {name: calls for name, calls in self.programs().items() if name.startswith(busy)}
+        return {name: specialise(calls, self.format) for name, calls in programs.items()}
 
     def reserve(self, count: int) -> int:
         """Set aside room that begins a cache line, and return its start."""

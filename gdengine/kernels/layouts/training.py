@@ -32,6 +32,7 @@ class TrainingLayout(KernelLayout):
     """
 
     targets: Matrix  # (outputs + 1, columns): the last row is the weight of each data row
+    seconds = 0.0  # that this process has trained in it
 
     def __init__(
         self, format: Format, widths: Widths, config: Config, batch: int, feed: Feed
