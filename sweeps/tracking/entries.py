@@ -29,6 +29,9 @@ def fitted(text: str, length: int) -> str:
 
 
 def fitted_values(entries: Mapping[str, str], length: int) -> dict[str, str]:
+    whole = "".join(entries.values())
+    if len(whole) <= length and whole.isprintable():  # nearly always, and far quicker to see
+        return dict(entries)
     return {name: fitted(value, length) for name, value in entries.items()}
 
 

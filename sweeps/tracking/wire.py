@@ -4,7 +4,6 @@ A message is a line that names the format, a line of JSON with an object per run
 each run its curves (int64 steps, float64 values, little-endian) and its files, in the JSON's order.
 """
 
-import json
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -52,6 +51,7 @@ class _Header(BaseModel):
     failed: bool
 
 
+_JSON: TypeAdapter[Any] = TypeAdapter(Any, config=ConfigDict(ser_json_inf_nan="constants"))
 _HEADERS: TypeAdapter[list[_Header]] = TypeAdapter(
     Annotated[list[_Header], Field(max_length=MOST_RUNS, fail_fast=True)]
 )
@@ -78,7 +78,7 @@ def encode(runs: Iterable[Run]) -> bytes:
         for steps, values in run.curves.values():
             parts += np.asarray(steps, "<i8").tobytes(), np.asarray(values, "<f8").tobytes()
         parts += run.files.values()
-    return b"".join([_FIRST_LINE, b"\n", json.dumps(headers).encode(), b"\n", *parts])
+    return b"".join([_FIRST_LINE, b"\n", _JSON.dump_json(headers), b"\n", *parts])
 
 
 def decode(message: bytes) -> list[Run]:

@@ -11,9 +11,11 @@ from contextlib import closing
 import pytest
 from mlflow import MlflowClient
 
+import sweeps
 from gdbase.errors import ServiceError
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.store import KIND_TAG
+from tests.support import write_grid
 from tests.tracking import services
 from tests.tracking.runs import WEIGHTS, keys_in, make_run
 
@@ -139,10 +141,10 @@ def test_the_disk_is_full(tmp_path, sqlite_uri, undisturbed):
 def test_two_drivers_on_one_grid(way, request, tmp_path, undisturbed):
     place = request.getfixturevalue(way)
     uri = getattr(place, "url", place)
-    sweeps = [start_held(tmp_path, uri, "two") for _ in range(2)]
-    for sweep in sweeps:
+    drivers = [start_held(tmp_path, uri, "two") for _ in range(2)]
+    for sweep in drivers:
         release(sweep)
-    first, second = (finish(sweep)["best"] for sweep in sweeps)
+    first, second = (finish(sweep)["best"] for sweep in drivers)
     assert (first["params"], first["score"]) == (second["params"], second["score"])
     assert results(uri, "two") == undisturbed
 
@@ -157,6 +159,18 @@ def test_the_driver_is_killed_while_writing_to_a_stock_server(stock, tmp_path, u
     sweep.communicate()
     finish(start(tmp_path, stock.url, "killed"))
     assert results(stock.url, "killed") == undisturbed
+
+
+def test_a_time_limit_leaves_a_stock_servers_backlog_on_disk(stock, monkeypatch):
+    monkeypatch.setattr("sweeps.tracking.recorder._LEAVING_SECONDS", 0.5)
+    grid = write_grid({"alpha": 0.01, "epochs": 1, "seed": {"from": 1, "to": 2000}}, name="limited")
+    sweeps.run(grid, ray=False, overrides=["grid.seed=1"], tracking_uri=stock.url)  # warms up
+    warnings = []
+    outcome = sweeps.run(
+        grid, ray=False, tracking_uri=stock.url, time_limit=3, on_warning=warnings.append
+    )
+    assert any("The time is up" in warning and "waiting" in warning for warning in warnings)
+    assert outcome.trained < len(open_store(stock.url, "limited").find({}, [])) < 2000
 
 
 def test_plain_mlflow_ui_opens_a_store_from_the_bulk_writer(stock):

@@ -1,6 +1,7 @@
 """`sweep ui --auth` on PostgreSQL: permissions, limits, and what it keeps to itself."""
 
 import http.client
+import re
 import subprocess
 import sys
 
@@ -13,9 +14,12 @@ from sweeps.tracking import wire
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.links import runs_link
 from sweeps.tracking.server.ui import serve
+from tests.support import ROOT
 from tests.tracking import services
 from tests.tracking.runs import TRIALS, WEIGHTS, make_run, make_runs
 from tests.tracking.services import ESCAPED_PASSWORD, PASSWORD
+
+MANUAL = (ROOT / "docs/server.md").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +29,7 @@ def server(tmp_path_factory, postgres_uri):
         *("--auth", "--artifacts", "files"),
         MLFLOW_TRACKING_URI=postgres_uri,
         MLFLOW_AUTH_ADMIN_PASSWORD=PASSWORD,
+        MLFLOW_SERVER_ALLOWED_HOSTS=re.findall("_ALLOWED_HOSTS='(.*)'", MANUAL)[0],
     ) as server:
         for user in ("ada", "bob"):
             account = {"username": user, "password": PASSWORD}
@@ -178,6 +183,13 @@ print(store.read_file(ids[0], "f"), "mlflow" in sys.modules)
 """
     arguments = [adas.destination.secret_uri, adas.destination.experiment]
     assert subprocess.check_output([sys.executable, "-c", code, *arguments]) == b"b'x' False\n"
+
+
+def test_the_manuals_host_list_lets_its_name_in_on_any_port(server):
+    statuses = {"runs.example.org": 200, "runs.example.org:5000": 200, "other.example.org": 403}
+    for host, status in statuses.items():
+        url, login = f"{server.url}{wire.ROUTES}/format", ("ada", PASSWORD)
+        assert requests.get(url, auth=login, headers={"Host": host}).status_code == status
 
 
 def test_the_assistant_is_not_served(server):
