@@ -15,11 +15,12 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from gdbase.clock import now_ms
+from gdbase.credentials import redact
 from gdbase.errors import DamagedError, InputError, ServiceError
-from sweeps.tracking.connect import open_store
+from sweeps.tracking.connect import database_of, open_store
 from sweeps.tracking.entries import TAG_LENGTH, fitted_values
 from sweeps.tracking.mlflow_client import open_client, reporting, unless
-from sweeps.tracking.store import KIND_TAG, Run, Store
+from sweeps.tracking.store import KIND_TAG, Destination, Run, Store
 from sweeps.tracking.watch import Watch
 
 if TYPE_CHECKING:
@@ -67,13 +68,15 @@ class Registry:
         if not (match := _MODEL_URI.fullmatch(uri)):
             raise InputError(f"{uri} names no version. Write models:/NAME@ALIAS or models:/NAME/3.")
         name, alias, number = match.groups()
-        if alias and (version := self._aliased(name, alias)):
+        database = database_of(Destination(self._uri, ""))
+        exists = database is None or Watch(self._uri).call(database.columns)  # or MLflow makes it
+        if exists and alias and (version := self._aliased(name, alias)):
             return version
-        for version in self._versions(name) if number else ():
+        for version in self._versions(name) if exists and number else ():
             if number in ("latest", str(version.number)):
                 return version
         raise InputError(
-            f"There is no {uri} in {self._home.uri}. Check the name and --tracking-uri, or "
+            f"There is no {uri} in {redact(self._uri)}. Check the name and --tracking-uri, or "
             "register a model with `sweep run --register`."
         )
 

@@ -9,7 +9,7 @@ from mlflow import MlflowClient
 from mlflow.artifacts import download_artifacts
 from mlflow.cli import gc
 
-from gdbase.errors import DamagedError, ServiceError
+from gdbase.errors import DamagedError, InputError, ServiceError
 from sweeps.tracking import registry as registry_module
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.registry import Registry
@@ -51,6 +51,13 @@ def test_a_damaged_version_is_named_and_not_reused(sqlite_uri):
     with pytest.raises(DamagedError, match="Version 1 of m"):
         registry.read_file(version, WEIGHTS)
     assert registry.add("m", version.run_id, {}, FILES).number == 2
+
+
+def test_asking_a_missing_store_for_a_model_creates_nothing(sqlite_uri, tmp_path):
+    for uri in ("models:/m@champion", "models:/m/1"):
+        with pytest.raises(InputError, match="There is no"):
+            Registry(open_store(sqlite_uri, "e")).resolve(uri)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_dead_processs_claim_lapses_and_a_late_one_crowns_nothing(sqlite_uri, monkeypatch):

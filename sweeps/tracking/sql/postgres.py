@@ -1,10 +1,11 @@
 """A PostgreSQL database as an MLflow store."""
 
 import io
+import itertools
 import re
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -134,17 +135,21 @@ class PostgresConnection:
     def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
         """Give each part but the first a helper: a connection, and so a server process, more."""
         with ExitStack() as stack:
-            helpers = [stack.enter_context(self._database.connect()) for _ in parts[1:]]
+            helpers = []
+            with suppress(ServiceError):  # the role may be allowed fewer connections
+                for _ in parts[1:]:
+                    helpers.append(stack.enter_context(self._database.connect()))
             for helper in helpers:
                 helper.query(f"{_BEGIN}; SELECT pg_advisory_xact_lock_shared(1, ?)", [self._lock])
-            work = zip([self, *helpers], parts, strict=False)
-            side_by_side(lambda each: each[0]._copy(each[1]), work, len(parts))
+            writers = [self, *helpers]
+            count = len(writers)
+            side_by_side(lambda n: writers[n]._copy(parts[n::count]), range(count), count)
             ready()
             self.query("SELECT")  # we still have the lock, so its next holder awaits the helpers
             side_by_side(lambda helper: helper.query("COMMIT"), helpers, len(helpers))
 
-    def _copy(self, part: Sequence[Table]) -> None:
-        for table in part:
+    def _copy(self, parts: Sequence[Sequence[Table]]) -> None:
+        for table in itertools.chain(*parts):
             form, content = copy_input(table.groups)
             sql = f"COPY {table.name} ({', '.join(table.columns)}) FROM STDIN (FORMAT {form})"
             self._cursor.copy_expert(sql, io.BytesIO(content), 1 << 20)

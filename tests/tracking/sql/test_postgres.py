@@ -107,6 +107,7 @@ def test_a_plain_role_writes_and_a_teams_trigger_fires(reopen, postgres_uri):
     store.prepare()
     sql(store, f"CREATE ROLE plain LOGIN PASSWORD '{services.PASSWORD}' IN ROLE pg_read_all_data")
     sql(store, "GRANT pg_write_all_data TO plain")
+    sql(store, "ALTER ROLE plain CONNECTION LIMIT 3")  # one fewer than there are writers
     reopen(postgres_uri.replace("//sweep:", "//plain:")).write(make_runs(4))
     assert_whole(store, make_runs(4))
 
