@@ -113,7 +113,7 @@ def compare(works: list[Workload], repeats: int, all_peers: bool) -> None:
 
 
 def thin_grids(works: list[Workload], repeats: int) -> None:
-    """Time an epoch of a run in a wide grid, in one setting's seeds, and in a few settings' folds."""
+    """Time an epoch of a run in a wide grid, in many seeds of a setting, and in a few folds."""
     print_header(
         "Network", "Wide grid, 8 seeds", "1 setting, 128 seeds", "3 settings, 5 folds, patience"
     )

@@ -58,7 +58,9 @@ def greatest_difference(config: gdengine.Config, x: np.ndarray, y: np.ndarray) -
     if config.optimizer == "momentum":
         options["momentum"] = config.momentum
     kind = torch.optim.Adam if config.optimizer == "adam" else torch.optim.SGD
-    optimizer = kind(model.parameters(), **options)
+    scales = torch.ones(x.shape[1], dtype=torch.float64, requires_grad=True)
+    of_scales = {"params": [scales], "lr": config.alpha * config.scale_rate}
+    optimizer = kind([{"params": model.parameters()}, of_scales], **options)
     schedule = torch.optim.lr_scheduler.ExponentialLR(optimizer, config.decay)
     loss, inputs, targets = LOSSES[config.output, config.loss], torch.tensor(x), torch.tensor(y)
 
@@ -66,13 +68,14 @@ def greatest_difference(config: gdengine.Config, x: np.ndarray, y: np.ndarray) -
     for result in results[1:]:
         for rows in torch.arange(len(x)).split(config.batch_size):
             optimizer.zero_grad()
-            loss(model(inputs[rows]), targets[rows]).backward()
+            loss(model(inputs[rows] * scales), targets[rows]).backward()
             optimizer.step()
         schedule.step()
         ours = [part for layer in result.weights for part in layer]
-        for part, theirs in zip(ours, model.parameters(), strict=True):
+        first, *others = model.parameters()
+        for part, theirs in zip(ours, [first * scales, *others], strict=True):
             differences.append(abs(part - theirs.detach().numpy()).max())
-        differences.append(abs(result.loss[-1] - loss(model(inputs), targets).item()))
+        differences.append(abs(result.loss[-1] - loss(model(inputs * scales), targets).item()))
     return np.max(differences)
 
 
@@ -88,7 +91,7 @@ def main() -> None:
     base = gdengine.Config(epochs=options.epochs, shuffle=False, **shared)
     optimizers = ["sgd", "momentum", "adam"]
 
-    print(f"Greatest difference over {len(UNITS) * len(LOSSES)} activations, outputs and losses:\n")
+    print(f"Greatest difference over {len(UNITS) * len(LOSSES)} formulas, and learned scales:\n")
     print_header("Layout", *optimizers)
     table = []
     for name, layout in LAYOUTS.items():
@@ -99,6 +102,7 @@ def main() -> None:
                 replace(config, activation=activation, output=output, loss=loss)
                 for activation, (output, loss) in itertools.product(UNITS, LOSSES)
             ]
+            configs.append(replace(config, activation="tanh", scale_rate=5.0))
             row.append(np.max([greatest_difference(each, x, y) for each in configs]))
         print_row(name, *(f"{value:.0e}" for value in row))
         table += row

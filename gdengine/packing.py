@@ -13,7 +13,7 @@ MOMENTS = {"sgd": 0, "momentum": 1, "adam": 2}  # arrays that an optimizer keeps
 # A batch of at most this many rows is too short to fill vectors or to hide their latency.
 FEW_ROWS = 4
 INTERLEAVE = 4  # vectors of runs that train side by side, to hide latency and share the rows
-INTERLEAVED_INPUTS, INTERLEAVED_ROWS = 32, 100_000
+INTERLEAVED_INPUTS, INTERLEAVED_ROWS = 32, 100_000  # at most, if each run has its own rows
 
 
 class Room(NamedTuple):
@@ -51,7 +51,7 @@ def pack_size(config: Config, inputs: int, outputs: int) -> int:
 def pack_bytes(config: Config, inputs: int, outputs: int) -> int:
     """Return roughly the memory that a pack works in, without the data and the curves."""
     widths = (inputs, *config.hidden, outputs)
-    # The workspace, the cohort's copy, a round's copy of that, and the results.
+    # The workspace with its gradients, the cohort's copy, a snapshot, and the initial draw.
     copies = 3 * (2 + MOMENTS[config.optimizer]) + 2
     numbers = copies * weight_count(widths) + 400 * sum(widths)
     return numbers * pack_size(config, inputs, outputs) * np.dtype(config.dtype).itemsize
@@ -72,7 +72,9 @@ def epoch_seconds(
         + rows * 0.6 * backward
         + -(-rows // batch) * update
     )
-    return (cycles * vectors + -(-rows // batch) * 100 * len(widths)) / CYCLES_PER_SECOND
+    # Each run also draws its row order, gathers its rows and records its losses.
+    own = (4 * rows + 80) * pack_size(config, inputs, outputs)
+    return (cycles * vectors + own + -(-rows // batch) * 100 * len(widths)) / CYCLES_PER_SECOND
 
 
 def prediction_seconds(widths: Widths, activation: str, dtype: str, rows: int) -> float:

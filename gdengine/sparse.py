@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 SHORTEST_STAIRCASE = 4  # inputs
-ENTRY_COST = 2  # of an entry, in dense inputs
+ENTRY_COST = 3  # of an entry, in dense inputs
 ROW_COST = 4  # entries that a row costs on top of its own
 _BLOCK_CELLS = 2**16  # worked on at a time, so that they stay in the cache
 
