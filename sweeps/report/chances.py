@@ -34,12 +34,12 @@ def chances_section(actual: NDArray[Any], probabilities: Floats, classes: tuple[
     said, seen = calibration(positive, chances)
     ends = [0, max(said.max(), seen.max())]
     scale = Scale.around(ends)
-    agreement = Chart(scale, scale, f"predicted probability of {name}", "share of rows that are")
+    agreement = Chart(scale, scale, f"predicted probability of {name}", "observed share")
     agreement.line(ends, ends, "reference")
     agreement.line(said, seen)
     agreement.marks(said, seen, "best")
     caption = (
-        f"{name} is the rarest class, with {positive.sum():,} of these {len(actual):,} rows. "
+        f"The rarest class is {name}, with {positive.sum():,} of these {len(actual):,} rows. "
         "Lowering the threshold on its probability trades precision for recall. Probabilities "
         "mean what they say where the points, each an equal group of rows, lie on the diagonal."
     )

@@ -41,7 +41,7 @@ def render(
 ) -> str:
     """Return the page. A section with nothing to show is left out.
 
-    `curves` holds loss and val_loss by run id, for the top settings. `evaluation` is the winner's
+    `curves` holds loss and val_loss by run id, for the top settings. `evaluation` is the model's
     on the test rows if the board has test scores, and otherwise on the rows that rank.
     """
     sections = [
@@ -62,6 +62,8 @@ def render(
 
 def _axis_sections(board: Leaderboard) -> Iterator[str]:
     """What each axis does to the score, or to convergence if that is what ranks."""
+    if 1 < len(board.axes) >= len(board.entries):
+        return  # the axes change together, so none can be credited
     if board.metric.by_convergence and board.entries[0].converged:
         for facts in convergence_studies(board):
             yield effects_section(facts, facts.factors)

@@ -23,7 +23,7 @@ def test_the_curves_are_scikit_learns():
 
 def test_constant_probabilities_are_drawn_and_a_single_class_is_not():
     even = np.full((4, 2), 0.5)
-    assert "a is the rarest" in chances_section(np.array([0, 1, 1, 1]), even, ("a", "b"))
+    assert "rarest class is a," in chances_section(np.array([0, 1, 1, 1]), even, ("a", "b"))
     assert chances_section(np.ones(4, int), even, ("a", "b")) == ""
 
 

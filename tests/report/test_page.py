@@ -192,3 +192,9 @@ def test_each_top_setting_has_its_own_panel_of_curves_over_its_own_epochs():
         [line] = re.findall(r'class="line" d="M(.*?)h0"', panel)
         across = [float(point.partition(",")[0]) for point in line.split()]
         assert across[-1] - across[0] > 250
+
+
+def test_axes_that_change_together_are_not_credited():
+    points = [{"alpha": 0.1, "hidden": (4,)}, {"alpha": 1.0, "hidden": (8,)}]
+    page = page_of(board_of(points, lambda point, seed, _: point["alpha"] + seed, seeds=2))
+    assert headings(page) == ["Leaderboard", "Loss curves"]
