@@ -36,16 +36,24 @@ _RELAY_ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-_IMPATIENT = {  # Ray would try to join for minutes
+_IMPATIENT = {
+    # Ray would try to join for minutes.
     "RAY_NUM_REDIS_GET_RETRIES": "1",
     "RAY_nums_py_gcs_reconnect_retry": "1",
     "RAY_py_gcs_connect_timeout_s": "5",
     "RAY_gcs_server_request_timeout_seconds": "5",
+    # And it would wait 7 minutes for the tasks of a silent node, even one that it knows is dead.
+    "RAY_grpc_client_keepalive_time_ms": "10000",
+    "RAY_grpc_client_keepalive_timeout_ms": "30000",
 }
 # Ray puts its folder into command lines and Unix sockets' addresses, which take little else.
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./-]{1,22}")
-_START_SECONDS = 60
+_SILENT_SECONDS = 75  # Ray itself gives a head that restarts 60
 _ANSWER_SECONDS = 5
+_GONE = (
+    "Ray is gone: its head is lost or silent, or a process of its own was killed, perhaps for lack "
+    "of memory. Finished runs are kept: run the sweep again to continue."
+)
 
 
 @contextmanager
@@ -98,9 +106,8 @@ class RelayedPool:
         self._dropped: list[int] = []
         self._cores = self._window = 0
         self._asked = True  # the relay's first answer says that Ray is up
-        self.collect(_START_SECONDS)
-        if self._asked:
-            raise ServiceError(f"Ray didn't answer in {_START_SECONDS} s. Check its nodes' load.")
+        self._waited = 0.0  # for this answer
+        self.collect(_SILENT_SECONDS)
 
     def answers(self) -> bool:
         """Return whether the Ray of an idle pool still does."""
@@ -136,18 +143,18 @@ class RelayedPool:
         if not self._asked:
             self._send("collect", timeout)
         if not select.select([self._channel], [], [], timeout)[0]:
+            self._waited += timeout
+            if self._waited >= _SILENT_SECONDS:
+                raise ServiceError(_GONE)
             return []
         was_sound, self.is_sound = self.is_sound, False
         try:
             answer = pickle.load(self._answers)
         except EOFError, OSError, pickle.UnpicklingError:
-            raise ServiceError(
-                "Ray is gone: its head was lost, or a process of its own was killed, perhaps for "
-                "lack of memory. Finished runs are kept: run the sweep again to continue."
-            ) from None
+            raise ServiceError(_GONE) from None
         if isinstance(answer, ServiceError):
             raise answer
-        self._asked, self.is_sound = False, was_sound
+        self._asked, self._waited, self.is_sound = False, 0, was_sound
         replies, self._cores, self._window = answer
         replies = [(ticket, reply) for ticket, reply in replies if ticket in self._open]
         self._open -= {ticket for ticket, _ in replies}

@@ -1,4 +1,4 @@
-"""`ray start`, with this node's address fixed at 127.0.0.1, until stdin closes.
+"""`ray start`, with this node's address fixed at NODE_ADDRESS or 127.0.0.1, until stdin closes.
 
 Left alone, Ray either refuses to start a second node or has it listen on every interface.
 """
@@ -18,5 +18,5 @@ def end_with_the_tests():
 if __name__ == "__main__":
     threading.Thread(target=end_with_the_tests, daemon=True).start()
     ray_constants.ENABLE_RAY_CLUSTER = True
-    services.get_node_ip_address = lambda address=None: "127.0.0.1"
+    services.get_node_ip_address = lambda address=None: os.getenv("NODE_ADDRESS", "127.0.0.1")
     main()
