@@ -12,6 +12,7 @@ import typer
 
 from gdbase.errors import InputError
 from gdbase.wording import nearest, shown
+from jobs import display
 
 if TYPE_CHECKING:
     from jobs.spec import Job
@@ -31,7 +32,6 @@ def run(
 
     Example: sweep schedule run jobs.yaml
     """
-    from jobs import display
     from jobs.history import History
     from jobs.scheduler import Scheduler
     from jobs.service import FollowedFile, serve
@@ -61,7 +61,6 @@ def trigger(
 
     Example: sweep schedule trigger jobs.yaml nightly
     """
-    from jobs import display
     from jobs.history import History
     from jobs.scheduler import Scheduler
     from jobs.spec import read_jobs
@@ -94,7 +93,6 @@ def list_jobs(
 
     Example: sweep schedule list jobs.yaml --from 2027-03-27 --count 5
     """
-    from jobs import display
     from jobs.spec import read_jobs
 
     moment = datetime.now(UTC) if start is None else _parse_time(start)
@@ -125,7 +123,6 @@ def history(
 
     Example: sweep schedule history jobs.yaml nightly
     """
-    from jobs import display
     from jobs.claims import overdue
     from jobs.history import History
     from jobs.spec import read_jobs

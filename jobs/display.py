@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from gdbase.wording import aligned
+from gdbase.wording import aligned, printable
 from jobs.firing import Cause, Firing, GridRun
 
 
@@ -17,7 +17,7 @@ def table(header: Sequence[str], rows: Iterable[Row]) -> str:
     all_rows = [Row(header), *rows]
     lines = []
     for line, row in zip(aligned([r.cells for r in all_rows]).split("\n"), all_rows, strict=True):
-        lines += [line, *(f"    {_printable(detail)}" for detail in row.details if detail)]
+        lines += [line, *(f"    {printable(detail)}" for detail in row.details if detail)]
     return "\n".join(lines)
 
 
@@ -42,7 +42,7 @@ def sentence(firing: Firing) -> str:
         ]
         known = ", ".join(filter(None, facts))
         parts += [f"{sweep.grid}:", known and f"{known}.", sweep.error or "", _registration(sweep)]
-    return _printable(" ".join(filter(None, parts)))
+    return printable(" ".join(filter(None, parts)))
 
 
 def _rows(firing: Firing) -> Iterator[Row]:
@@ -93,7 +93,3 @@ def _registration(sweep: GridRun) -> str:
         return ""
     standing = "is the champion" if version["champion"] else "is not the champion"
     return f"{version['name']} version {version['version']} {standing}: {version['reason']}."
-
-
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)

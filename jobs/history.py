@@ -7,7 +7,7 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import datetime
 from itertools import islice
@@ -61,21 +61,17 @@ class History:
                 if log.stat().st_mtime < time.time() - seconds:
                     log.unlink()
 
-    @contextmanager
-    def reading(self) -> Iterator[Tables]:
+    def reading(self) -> AbstractContextManager[Tables]:
         """A consistent view. It creates nothing and needs no right to write."""
         with self._translating_errors():
             is_started = self.file.exists() and self.file.stat().st_size > 0
-        with self._transaction(self.file if is_started else ":memory:", "BEGIN") as tables:
-            yield tables
+        return self._transaction(self.file if is_started else ":memory:", "BEGIN")
 
-    @contextmanager
-    def writing(self) -> Iterator[Tables]:
+    def writing(self) -> AbstractContextManager[Tables]:
         """One transaction, during which nobody else writes."""
         with self._translating_errors():
             self.folder.mkdir(exist_ok=True)
-        with self._transaction(self.file, "BEGIN IMMEDIATE") as tables:
-            yield tables
+        return self._transaction(self.file, "BEGIN IMMEDIATE")
 
     def firings(self, job: str | None = None, limit: int | None = None) -> list[Firing]:
         """The latest firings, oldest first. One whose scheduler died reads as interrupted."""
@@ -96,7 +92,11 @@ class History:
 
     @contextmanager
     def _transaction(self, file: Path | str, begin: str) -> Iterator[Tables]:
-        with self._translating_errors(), closing(_connect(file)) as database:
+        with (
+            self._translating_errors(),
+            closing(sqlite3.connect(file, timeout=_BUSY_SECONDS)) as database,
+        ):
+            database.row_factory = sqlite3.Row
             database.execute(begin)
             (version,) = database.execute("PRAGMA user_version").fetchone()
             if version > FORMAT_VERSION:
@@ -184,12 +184,6 @@ class Tables:
         )
         values.update(cause=Cause(row["cause"]), status=Status(row["status"]))
         return Firing(**values, sweeps=tuple(_sweep(text) for (text,) in sweeps))
-
-
-def _connect(file: Path | str) -> sqlite3.Connection:
-    database = sqlite3.connect(file, timeout=_BUSY_SECONDS, isolation_level=None)
-    database.row_factory = sqlite3.Row
-    return database
 
 
 def _sweep(text: str) -> GridRun:

@@ -52,7 +52,7 @@ def test_history_shows_figures_links_and_errors_as_plain_text(project):
         "http://127.0.0.1:5000/#/experiments/1",
         "nightly Mon 2020-01-06 14:00 +0000 missed",
         "nightly Mon 2020-01-06 15:00 +0000 failed (catch-up) a.yaml",
-        "No [2J column.",
+        r"No \x1b[2J column.",
         "Log of attempt 1: jobs.yaml.history/logs/nightly/20200106-1500-4-grid1-try1.log",
         "Catches up after 1 missed.",
     ]
