@@ -3,6 +3,7 @@
 It never shuts Ray down: its janitor kills it, and a cluster then frees all that it held.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -68,7 +69,6 @@ def _serve(requests: BinaryIO, answers: BinaryIO, pool: RayPool) -> None:
     threading.Thread(target=listen, daemon=True).start()
     shared: dict[int, Any] = {}
     tickets: dict[int, int] = {}  # the sweep's, by the pool's
-    inbox.put(("collect", 0))
     while True:
         match inbox.get():
             case "share", number, pickled, arrays:
@@ -88,30 +88,32 @@ def _serve(requests: BinaryIO, answers: BinaryIO, pool: RayPool) -> None:
                 pool.cancel()
 
 
-def main(descriptor: str, folder: str, address: str, cores: str) -> None:
+def main() -> None:
+    descriptor, folder, address, cores = sys.argv[1:]
     channel = socket.socket(fileno=int(descriptor))
+    requests = channel.makefile("rb")
     try:
+        [os.environ["GDSWEEP_CACHE"]] = pickle.load(requests)  # the sign to start
         if address:
             _join(address, Path(folder))
         else:
             from sweeps.execution.ray.internals import start_private_ray
 
             start_private_ray(int(cores), Path(folder))
+        gc.freeze()
+        gc.enable()
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it is for the sweep, which ends us in order
         pool = RayPool(int(cores) if address else None, may_grow=bool(address))
-        _serve(channel.makefile("rb"), channel.makefile("wb"), pool)
+        _serve(requests, channel.makefile("wb"), pool)
     except Exception as error:
         if not isinstance(error, ServiceError):
             cause = (" ".join(str(error).split())[:300] or type(error).__name__).rstrip(".")
             error = ServiceError(
-                f"Can't use Ray at {address}: {cause}. Run this in the cluster's own environment."
+                f"Can't use Ray at {address}: {cause}. Check that its head is up, and that this "
+                "command runs in the cluster's own environment."
                 if address
                 else f"Ray failed on this machine: {cause}. Check that there is free memory and "
                 "space for temporary files, or use --no-ray."
             )
         channel.sendall(pickle.dumps(error))
         os._exit(1)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

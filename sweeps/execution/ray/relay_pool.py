@@ -21,13 +21,14 @@ from typing import Any
 
 from gdbase.errors import ServiceError
 from gdbase.janitor import supervised
-from gdengine.cache import cache_folder
 from sweeps.execution.cores import local_cores
 from sweeps.execution.placement import Placement
 from sweeps.execution.pool import Lost
 from sweeps.execution.ray.addresses import reach
 
-_RELAY = (sys.executable, "-P", "-m", "sweeps.execution.ray.relay")
+# Importing makes many objects and almost no garbage.
+_PROGRAM = "import gc; gc.disable(); from sweeps.execution.ray.relay import main; main()"
+_RELAY = (sys.executable, "-P", "-c", _PROGRAM)
 _RELAY_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_AUTO_CONNECT": "0",
@@ -58,16 +59,15 @@ _GONE = (
 
 @contextmanager
 def relayed(placement: Placement) -> Iterator[RelayedPool]:
+    """Yield a pool at once, while its relay imports Ray."""
     if placement.address not in (None, "auto"):
         reach(str(placement.address))
     suitable = _PLAIN_PATH.fullmatch(tempfile.gettempdir())
-    folder = tempfile.mkdtemp(prefix="gdsweep-", dir=None if suitable else "/tmp")
-    private = {
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.urandom(32).hex(),
-        # If the cache is a temporary one, workers share it and leave none of their own.
-        "GDSWEEP_CACHE": str(cache_folder("kernels").parent),
-    }
+    try:
+        folder = tempfile.mkdtemp(prefix="gdsweep-", dir=None if suitable else "/tmp")
+    except OSError as error:
+        raise ServiceError(f"Ray gets no folder: {error}. Set TMPDIR, or use --no-ray.") from None
+    private = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.urandom(32).hex()}
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     ours, theirs = socket.socketpair()
     cores = placement.workers or (0 if placement.address else local_cores())
@@ -105,9 +105,19 @@ class RelayedPool:
         self._open: set[int] = set()
         self._dropped: list[int] = []
         self._cores = self._window = 0
-        self._asked = True  # the relay's first answer says that Ray is up
+        self.is_started = self._asked = False
         self._waited = 0.0  # for this answer
-        self.collect(_SILENT_SECONDS)
+
+    def start(self) -> None:
+        """Have the relay start or join Ray, unless it has, and wait for that."""
+        from gdengine.cache import cache_folder  # which imports NumPy: not before the relay runs
+
+        if not self.is_started:
+            # If the cache is a temporary one, workers share it and leave none of their own.
+            self._send(str(cache_folder("kernels").parent))
+            self._send("collect", 0)
+            self.collect(_SILENT_SECONDS)
+            self.is_started = True
 
     def answers(self) -> bool:
         """Return whether the Ray of an idle pool still does."""
