@@ -1,6 +1,7 @@
 """Commands that write, check and run a grid file."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -91,6 +92,12 @@ def run(
       sweep run grid.yaml
       sweep run grid.yaml --set 'grid.alpha=[0.1, 0.3]' --time-limit 5m
     """
+    from sweeps.execution.placement import Placement
+    from sweeps.execution.ray.connection import preload
+
+    if not (no_ray or address or os.environ.get("RAY_ADDRESS")):
+        preload(Placement(workers=workers))  # on another core, beside the imports below
+
     from gdbase.duration import seconds
     from sweeps.cli.boards import print_failures, print_outcome
     from sweeps.cli.progress import ProgressDisplay
