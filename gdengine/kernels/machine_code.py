@@ -5,6 +5,7 @@ Importing Numba and reading its own cache would take longer than most sweeps tra
 
 import ctypes
 import functools
+import gc
 import hashlib
 import threading
 from collections.abc import Callable
@@ -44,10 +45,21 @@ def load(name: str, variant: str, target: Target, source: Callable[[], str]) -> 
     stem = f"{name}-{key[:32]}"
     with _lock:
         if stem not in _libraries:
-            image = _cached(stem, lambda: compile_object(source(), target))
+            image = _cached(stem, lambda: _build(source, target))
             library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
             _libraries[stem] = library.export_symbol(name).link(_linker(), stem)
         return _libraries[stem][name]
+
+
+def _build(source: Callable[[], str], target: Target) -> bytes:
+    """Compile with the garbage collector paused, which spares it many passes over the module."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return compile_object(source(), target)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def compile_object(source: str, target: Target) -> bytes:

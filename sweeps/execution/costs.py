@@ -75,10 +75,11 @@ def families(dataset: Dataset, trials: Iterable[Trial]) -> list[tuple[Family, li
 def _family(config: Config, shape: Shape) -> Family:
     rows, validation_rows, inputs, outputs = shape
     weights = weight_count((inputs, *config.hidden, outputs))
+    size = packing.pack_size(config, inputs, outputs)
     return Family(
         split_bytes=(rows + validation_rows) * (inputs + outputs) * np.dtype(config.dtype).itemsize,
-        pack_size=packing.pack_size(config, inputs, outputs),
-        pack_bytes=packing.pack_bytes(config, inputs, outputs),
+        pack_size=size,
+        pack_bytes=packing.pack_bytes(config, inputs, outputs) + 4 * rows * size,  # row orders
         epoch_seconds=packing.epoch_seconds(config, inputs, outputs, rows, validation_rows),
         result_seconds=_RESULT_SECONDS + weights * _WEIGHT_SECONDS,
     )
