@@ -109,6 +109,8 @@ def arrangement(widths: Widths, batch: int, dtype: str, runs: int, apart: int) -
     alone = 0  # the most runs that are quicker one after another than in a half-empty pack
     if batch > FEW_ROWS and len(widths) > 2:
         alone = max(1, lanes // (2 if apart and min(widths[1:-1]) >= lanes else 4))
+    elif len(widths) > 2 and min(widths[1:-1]) >= lanes:
+        alone = 1
     return (1, alone + 1) if most and runs > alone else (0, 1)
 
 

@@ -36,7 +36,8 @@ def training_layout(
     config: Config, widths: Widths, batch: int, feed: Feed, registers: int
 ) -> TrainingLayout:
     """Return the layout with that many registers of runs, or with 0 the one for a single run."""
-    kind: Any = UnitsInLanes if batch <= packing.FEW_ROWS else RowsInLanes
+    small = packing.registers(widths, batch) > 0  # its sums must keep the order of runs in lanes
+    kind: Any = UnitsInLanes if batch <= packing.FEW_ROWS and not small else RowsInLanes
     format = Format(target.host(), config.dtype, registers or 1, runs_in_lanes=registers > 0)
     config = replace(config, **_ANY_RUN)
     return _layout(RunsInLanes if registers else kind, format, widths, config, batch, feed)

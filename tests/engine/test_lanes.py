@@ -97,3 +97,15 @@ def test_one_row_order_survives_lanes_that_diverge():
 def test_bad_folds_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         train([Config()], X, Y, **arguments)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+@pytest.mark.parametrize("options", [{}, {"optimizer": "adam", "scale_rate": 2.0}], ids=str)
+def test_a_lone_run_on_short_batches_leaves_the_pack_with_the_same_bits(
+    batch_size, options, queues
+):
+    config = Config(hidden=(17, 16), epochs=3, batch_size=batch_size, weight_decay=0.1, **options)
+    (alone,) = train([config], X[0], Y[0])
+    together = train([replace(config, seed=seed) for seed in range(3)], X[0], Y[0])
+    assert bits(alone) == bits(together[0])
+    assert queues[0] == (1, 1) and queues[1][0] > 1

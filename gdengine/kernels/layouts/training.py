@@ -169,7 +169,7 @@ class TrainingLayout(KernelLayout):
             return call(products.accumulate, m, n, k, left, right, gradient)
         if self.batch > 1:
             return call(products.descend, m, n, k, left, right, weights, self.rates)
-        if self.format.runs_in_lanes:  # the inner loop then reads the inputs, which runs may share
+        if self.small:  # the inner loop then reads the inputs, which runs may share
             m, n, left, right, weights = n, m, right.transposed, left.transposed, weights.transposed
         return call(products.descend_online, m, n, left, right, weights, self.rates)
 
