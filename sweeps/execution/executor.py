@@ -15,7 +15,7 @@ from sweeps.execution.packs import Pack, make_packs
 from sweeps.execution.placement import Placement
 from sweeps.execution.pool import InlinePool, Lost, Pool
 from sweeps.execution.states import States
-from sweeps.execution.task import Order, Reply, Task, config_values
+from sweeps.execution.task import Assignment, Reply, Task, config_values
 from sweeps.planning.trials import Failure, Trained, Trial
 
 if TYPE_CHECKING:
@@ -167,8 +167,8 @@ class _Batch:
         session = self._session
         splits = list(dict.fromkeys(split for pack in packs for split in pack.splits))
         places = {split: place for place, split in enumerate(splits)}
-        orders = [
-            Order(
+        assignments = [
+            Assignment(
                 keys=[trial.key for trial in pack.trials],
                 configs=[config_values(trial.config) for trial in pack.trials],
                 saved=session.states.find(pack.trials),
@@ -186,7 +186,7 @@ class _Batch:
             seconds = max(seconds, 2 * sum(pack.seconds for pack in packs))
         seconds = min(seconds, _LONGEST_SLICE_SECONDS, self._deadline - now)
         timeout = self._deadline - now + _GRACE_SECONDS
-        task = Task(orders, seconds, timeout, self._curve_points, self._keep_state)
+        task = Task(assignments, seconds, timeout, self._curve_points, self._keep_state)
         # A pack's last attempt reserves a whole node's memory, in case others crowded it out.
         last_attempt = packs[0].failures == ATTEMPTS - 1
         return session.pool.submit(

@@ -37,20 +37,20 @@ class Saved(NamedTuple):
     state: bytes
 
 
-class Order(NamedTuple):
+class Assignment(NamedTuple):
     """One pack of a task."""
 
     keys: list[str]
     configs: list[tuple[Any, ...]]  # from `config_values`
     saved: list[Saved | None]  # where each continues from
     splits: list[int]  # which of the task's splits each trains on
-    family: int  # equal for orders whose runs can take over each other's lanes
+    family: int  # equal for assignments whose runs can take over each other's lanes
     start_ms: int | None  # of an earlier slice
 
 
 @dataclass(frozen=True)
 class Task:
-    orders: list[Order]
+    assignments: list[Assignment]
     seconds: float  # after which the training pauses
     timeout: float  # after which it is abandoned, even within an epoch
     curve_points: int | None
@@ -59,7 +59,7 @@ class Task:
 
 @dataclass
 class Reply:
-    """What became of an order. A trial that isn't in `trained` is still to finish."""
+    """What became of an assignment. A trial that isn't in `trained` is still to finish."""
 
     trained: list[Trained] = field(default_factory=list)
     saved: dict[str, Saved] = field(default_factory=dict)  # by key
@@ -68,16 +68,16 @@ class Reply:
 
 
 def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: Split) -> bytes:
-    """Take a pickled `Task`, and return a pickled `Reply` for each of its orders.
+    """Take a pickled `Task`, and return a pickled `Reply` for each of its assignments.
 
     Ray passes bytes as they are, while it would treat each small array as a buffer of its own.
     """
     work: Task = pickle.loads(task)
     started = time.monotonic()
-    replies = [Reply(start_ms=order.start_ms) for order in work.orders]
+    replies = [Reply(start_ms=assignment.start_ms) for assignment in work.assignments]
     families = defaultdict(list)
-    for order, reply in zip(work.orders, replies, strict=True):
-        families[order.family].append((order, reply))
+    for assignment, reply in zip(work.assignments, replies, strict=True):
+        families[assignment.family].append((assignment, reply))
     for index, family in enumerate(families.values()):
         spent = time.monotonic() - started
         if index and spent >= work.seconds:
@@ -96,7 +96,7 @@ def perform(task: bytes, initial_weights: Sequence[Layer] | None, *splits: Split
 
 def _train(
     task: Task,
-    family: list[tuple[Order, Reply]],
+    family: list[tuple[Assignment, Reply]],
     splits: Sequence[Split],
     weights: Sequence[Layer] | None,
     spent: float,
@@ -106,8 +106,14 @@ def _train(
     keys, configs, saved, folds, replies = zip(
         *(
             (*run, reply)
-            for order, reply in family
-            for run in zip(order.keys, order.configs, order.saved, order.splits, strict=True)
+            for assignment, reply in family
+            for run in zip(
+                assignment.keys,
+                assignment.configs,
+                assignment.saved,
+                assignment.splits,
+                strict=True,
+            )
         ),
         strict=True,
     )
