@@ -75,19 +75,19 @@ class Cohort:
             self.last_epochs[index] = max([run.epochs for _, run in training.runs])
         self._workspaces: dict[int, TrainingWorkspace] = {}  # by registers of runs
 
+        count = weight_count(self.widths) + (self.widths[0] if config.scale_rate else 0)
+        shape = (len(trainings), 2 + packing.MOMENTS[config.optimizer], count)
+        self.parameters = np.zeros(shape, config.dtype)
         if states := [training.state for training in trainings if training.state]:
             self.epoch = states[0].epoch
             self.records = np.stack([state.record for state in states])
             self.curves = np.stack([state.curve for state in states])
-            self.parameters = np.stack([state.parameters for state in states])
+            np.stack([state.parameters for state in states], out=self.parameters)
         else:
             configs = [training.config for training in trainings]
             self.epoch = -1
             self.records = _records(configs)
             self.curves = np.empty((len(configs), 0, 2))
-            count = weight_count(self.widths) + (self.widths[0] if config.scale_rate else 0)
-            shape = (len(configs), 2 + packing.MOMENTS[config.optimizer], count)
-            self.parameters = np.zeros(shape, config.dtype)
             self._initialize(configs, initial)
 
         self._held: list[Any] = []  # arrays that only addresses lead to
