@@ -7,6 +7,7 @@ Its keyword arguments, and the kinds of the positional ones, are fixed when it i
 import functools
 from collections.abc import Callable, Hashable, Iterator
 from itertools import count
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from gdengine.kernels.records import CALL_WORDS, JOB
 from gdengine.kernels.vector import INT64, POINTER, Code, Format, Value, View
 
 UNKNOWN = -1
+_random = Random()
 
 
 class Field(NamedTuple):
@@ -74,7 +76,8 @@ def assemble(calls: list[Call], format: Format) -> NDArray[np.int64]:
     """Compile what the calls need, and return them in the form that the kernels run."""
     program = np.zeros((len(calls) + 1, CALL_WORDS), np.int64)
     itemsize = format.itemsize
-    for row, each in zip(program, calls, strict=False):
+    # In a random order, so that processes that start together compile different routines.
+    for row, each in _random.sample(list(zip(program, calls, strict=False)), len(calls)):
         words = [_address((each._replace(arguments=tuple(map(_kind, each.arguments))),), format)]
         for argument in each.arguments:
             if isinstance(argument, Matrix):
