@@ -6,6 +6,7 @@ come from a file, and its stdout goes into the log last, marked, for the client 
 
 import json
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -17,20 +18,22 @@ ARGUMENTS_FILE = "arguments.json"
 SETTINGS = "GDSWEEP_JOB_SETTINGS"  # variables as JSON in hex, as Ray would expand any $ in them
 RESULT_MARK = "result> "
 
-_DEPENDENCIES = ("mlflow", "numba", "pyarrow", "pydantic", "rich", "safetensors", "typer")
+_DEPENDENCIES = ("mlflow", "numba", "pyarrow", "pydantic", "ray", "ruamel", "safetensors", "typer")
 
 
-def main(clients_ray: str) -> int:
+def main(clients_ray: str, clients_python: str) -> int:
     if missing := [name for name in _DEPENDENCIES if find_spec(name) is None]:
         print(
             f"The cluster's {sys.executable} lacks {', '.join(missing)}. Install this version of "
             "gdsweep on every node, and start Ray with that environment activated."
         )
         return 1
-    if version("ray").split(".")[:2] != clients_ray.split(".")[:2]:
+    ours, clients = (version("ray"), platform.python_version()), (clients_ray, clients_python)
+    if any(a.split(".")[:2] != b.split(".")[:2] for a, b in zip(ours, clients, strict=True)):
         print(
-            f"The cluster runs Ray {version('ray')}, and this version of gdsweep needs Ray "
-            f"{clients_ray}. Install this version of gdsweep on every node."
+            f"The cluster runs Ray {ours[0]} on Python {ours[1]}, and this command Ray "
+            f"{clients_ray} on Python {clients_python}. Install this version of gdsweep on every "
+            "node."
         )
         return 1
     arguments = json.loads(Path(ARGUMENTS_FILE).read_text(encoding="utf-8"))
@@ -43,4 +46,4 @@ def main(clients_ray: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

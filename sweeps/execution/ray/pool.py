@@ -71,8 +71,7 @@ class RayPool:
         self._withdraw(missing)
         if len(self._requests) < missing:
             request = ray.remote(
-                num_cpus=1,
-                memory=1,  # a shape of their own, as Ray cancels by shape what no node can run
+                num_cpus=0.999,  # their own shape, as Ray cancels by shape what no node can run
                 max_retries=0,
                 label_selector={"ray.io/node-id": f"!in({','.join(self._nodes)})"},
             )(lambda: None)

@@ -4,6 +4,7 @@ import configparser
 import json
 import logging
 import os
+import platform
 import re
 import secrets
 import sys
@@ -69,7 +70,7 @@ def submit(
         "PYTHONUTF8": "1",
         "RAY_JOB_STOP_WAIT_TIME_S": str(_STOP_SECONDS),
     }
-    entrypoint = f"python -m {job.__name__} {ray.__version__}"
+    entrypoint = f"python -m {job.__name__} {ray.__version__} {platform.python_version()}"
     with TemporaryDirectory(prefix="gdsweep-job-") as folder, _explained(address):
         runtime_env = {
             "working_dir": _bundle(Path(folder), grid_file, files, arguments),

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import platform
 import shutil
 import signal
 from importlib.metadata import version
@@ -167,7 +168,8 @@ def test_a_job_ships_only_what_it_needs_and_gives_the_same_runs(
         report = command.finish()
     assert report["trained"] == HOLDABLE_RUNS
     assert (
-        newest_job(cluster)["entrypoint"] == f"python -m sweeps.execution.ray.job {version('ray')}"
+        newest_job(cluster)["entrypoint"]
+        == f"python -m sweeps.execution.ray.job {version('ray')} {platform.python_version()}"
     )
     assert PASSWORD not in command.stdout + command.stderr
     assert "entrypoint" not in command.stderr
