@@ -28,6 +28,41 @@ _ADDRESS = re.compile(r"\b(postgres|mlflow|ray-head):(\d+)")
 _OWN_PORT = re.compile(r"(?:(?<=port=)|(?<=127\.0\.0\.1:))\d+")
 
 
+def rooted(text, root):
+    """Put the image's paths under `root`."""
+    return _PATHS.sub(f"{root}/", text)
+
+
+def lay_out_image(root, bring):
+    """Make the image's folders. `bring` links or copies the kernels, to spare compiling them."""
+    environment = image_environment()
+    home, cache = (Path(rooted(environment[name], root)) for name in ("HOME", "GDSWEEP_CACHE"))
+    home.mkdir(parents=True)
+    cache.mkdir(parents=True)
+    bring(cache_folder("kernels"), cache / "kernels")
+    for *_, source, target in instructions("COPY"):
+        if target.startswith(environment["HOME"]):
+            copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
+            copy(ROOT / source, rooted(target, root))
+    # Before anything starts: an image that would probe or report must never get to.
+    assert (home / "ray_bootstrap_config.yaml").is_file()
+    assert environment["RAY_USAGE_STATS_ENABLED"] == "0"
+    assert "://" not in environment["RAY_USAGE_STATS_REPORT_URL"]
+    assert environment["MLFLOW_DISABLE_TELEMETRY"] == "true"
+
+
+def surroundings(service, root):
+    """Return the working folder and variables of a service's commands."""
+    [[workdir]] = instructions("WORKDIR")
+    variables = image_environment() | service["environment"]
+    programs = [Path(sys.executable).parent, postgres_programs(), os.defpath]
+    return {
+        "cwd": rooted(service.get("working_dir", workdir), root),
+        "env": {key: rooted(value, root) for key, value in variables.items()}
+        | {"PATH": os.pathsep.join(map(str, programs))},
+    }
+
+
 class Stack:
     """A context manager. All services share one folder, which stands for the image's root."""
 
@@ -40,7 +75,7 @@ class Stack:
         with ExitStack() as exits:
             self.root = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))  # short, for its sockets
             exits.callback(shutil.rmtree, self.root, ignore_errors=True)
-            self._lay_out_image()
+            lay_out_image(self.root, os.symlink)
             self._postgres = exits.enter_context(Postgres())
             self._ports["postgres", 5432] = self._postgres.port
             exits.callback(lambda: [self._remove(name) for name in list(self.processes)])
@@ -94,26 +129,10 @@ class Stack:
     def local(self, text):
         """Rewrite the services' addresses and the image's paths."""
         text = _ADDRESS.sub(lambda at: f"127.0.0.1:{self._ports[at[1], int(at[2])]}", text)
-        return _PATHS.sub(f"{self.root}/", text).replace("=0.0.0.0", "=127.0.0.1")
+        return rooted(text, self.root).replace("=0.0.0.0", "=127.0.0.1")
 
     def log(self, name):
         return self.root / f"{name}.log"
-
-    def _lay_out_image(self):
-        environment = image_environment()
-        home, cache = (Path(self.local(environment[name])) for name in ("HOME", "GDSWEEP_CACHE"))
-        home.mkdir(parents=True)
-        cache.mkdir(parents=True)
-        (cache / "kernels").symlink_to(cache_folder("kernels"))  # to spare compiling them again
-        for *_, source, target in instructions("COPY"):
-            if target.startswith(environment["HOME"]):
-                copy = shutil.copytree if (ROOT / source).is_dir() else shutil.copy
-                copy(ROOT / source, self.local(target))
-        # Before anything starts: an image that would probe or report must never get to.
-        assert (home / "ray_bootstrap_config.yaml").is_file()
-        assert environment["RAY_USAGE_STATS_ENABLED"] == "0"
-        assert "://" not in environment["RAY_USAGE_STATS_REPORT_URL"]
-        assert environment["MLFLOW_DISABLE_TELEMETRY"] == "true"
 
     def _start(self, name):
         service = self._services[name]
@@ -165,17 +184,10 @@ class Stack:
         return [sys.executable, "-P", NODE_PROGRAM, *words[1:]]
 
     def _surroundings(self, name):
-        service = self._services[name]
-        [[workdir]] = instructions("WORKDIR")
-        variables = image_environment() | service["environment"]
-        programs = [Path(sys.executable).parent, postgres_programs(), os.defpath]
-        return {
-            "cwd": self.local(service.get("working_dir", workdir)),
-            "env": {key: self.local(value) for key, value in variables.items()}
-            | {
-                "PATH": os.pathsep.join(map(str, programs)),
-                "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback
-                "AUTOSCALER_METRIC_PORT": str(self._ports[name, 44217]),
-                "DASHBOARD_METRIC_PORT": str(self._ports[name, 44227]),
-            },
+        options = surroundings(self._services[name], self.root)
+        options["env"] = {key: self.local(value) for key, value in options["env"].items()} | {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback
+            "AUTOSCALER_METRIC_PORT": str(self._ports[name, 44217]),
+            "DASHBOARD_METRIC_PORT": str(self._ports[name, 44227]),
         }
+        return options
