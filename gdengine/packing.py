@@ -1,6 +1,7 @@
 """How many runs train together, and at roughly what cost."""
 
 from collections.abc import Hashable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -109,8 +110,9 @@ def arrangement(widths: Widths, batch: int, dtype: str, runs: int, apart: int) -
     alone = 0  # the most runs that are quicker one after another than in a half-empty pack
     if batch > FEW_ROWS and len(widths) > 2:
         alone = max(1, lanes // (2 if apart and min(widths[1:-1]) >= lanes else 4))
-    elif len(widths) > 2 and min(widths[1:-1]) >= lanes:
-        alone = 1
+    elif batch <= FEW_ROWS:  # a step's time goes by its vectors of weights, and some for each layer
+        vectors = sum((m + 1) * -(-n // lanes) + 60 for m, n in pairwise(widths))
+        alone = min(weight_count(widths) // vectors, lanes // 2)
     return (1, alone + 1) if most and runs > alone else (0, 1)
 
 

@@ -109,3 +109,10 @@ def test_a_lone_run_on_short_batches_leaves_the_pack_with_the_same_bits(
     together = train([replace(config, seed=seed) for seed in range(3)], X[0], Y[0])
     assert bits(alone) == bits(together[0])
     assert queues[0] == (1, 1) and queues[1][0] > 1
+
+
+def test_a_few_wide_linear_runs_on_single_rows_train_alone_with_the_same_bits(queues):
+    x, y, _ = table(inputs=160, outputs=7)
+    configs = [Config(epochs=2, batch_size=1, optimizer="adam", seed=seed) for seed in range(16)]
+    assert list(map(bits, train(configs[:2], x, y))) == list(map(bits, train(configs, x, y)[:2]))
+    assert queues[:2] == [(1, 1), (1, 1)] and queues[2][0] > 1

@@ -41,7 +41,7 @@ class RowsInLanes(TrainingLayout):
         inputs, units = self.widths[:2]
         by_table = (inputs + TRANSPOSE_TERMS) * round_up(units, self.lanes)
         quicker = len(self.widths) > 2 and by_table < inputs * (units + TRANSPOSE_TERMS)
-        return quicker or self.sparse
+        return quicker or self.sparse or (self.small and self.batch <= FEW_ROWS)
 
     def inputs(self) -> Matrix:
         if not self.first_by_table:
