@@ -113,7 +113,9 @@ class Recorder:
             if self._outage is None:
                 last_well = time.monotonic()
             elif time.monotonic() - last_well > PATIENCE_SECONDS:
-                raise ServiceError(f"{self._outage}\n{self._whereabouts()}")
+                outage = self._outage
+                self._changed.wait_for(lambda: not self._held, _LEAVING_SECONDS)  # until on disk
+                raise ServiceError(f"{outage}\n{self._whereabouts()}")
             self._changed.wait(0.25)
         if self._fatal:
             raise self._fatal
