@@ -25,9 +25,10 @@ class DamagedRunError(InputError):
 @contextmanager
 def noticing(run_id: str, *signs: type[Exception]) -> Iterator[None]:
     """Blame this run for a `DamagedError`, or any of these other signs of damage."""
+    damage = (DamagedError, *signs)
     try:
         yield
-    except (DamagedError, *signs) as error:
+    except damage as error:
         with suppress(OSError):
             (cache_folder("damaged") / run_id).touch()
         raise DamagedRunError(run_id, error) from None

@@ -108,7 +108,7 @@ def test_four_nights(project):
             (result,) = future.result().sweeps
         assert result.error is None
         champion = client().get_model_version_by_alias("sales", "champion")
-        assert (champion.run_id == result.run_id) == result.registered["champion"]
+        assert (champion.tags["sweep.run"] == result.run_id) == result.registered["champion"]
         versions = result.registered["version"], int(champion.version)
         return result.status, result.rows, result.trained, result.better, *versions
 

@@ -136,6 +136,8 @@ def test_the_report_needs_no_network_and_keeps_text_as_text(page, folder, printe
         "Score against each axis",
         "alpha and hidden",
         "The winner's confusion matrix",
+        "Precision, recall and calibration",
+        "Which columns matter",
     ]
     expect(page.get_by_role("img", name="loss and val_loss against epoch").first).to_be_visible()
     assert page.locator(".heat .diverged").count() == 2

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 
 from sweeps.tracking.artifacts import ExperimentFiles
 from sweeps.tracking.background import in_background
-from sweeps.tracking.sql.database import Table
+from sweeps.tracking.sql.database import Inserts
 from sweeps.tracking.sql.rows import tables_of
 from sweeps.tracking.store import Run
 
@@ -17,7 +17,7 @@ RUNS_PER_WRITER = 128  # fewer don't repay another connection
 class Batch:
     def __init__(self, files: ExperimentFiles) -> None:
         self.runs: Mapping[str, Run] = {}  # by id
-        self.parts: list[list[Table]] = []  # the rows, for each writer
+        self.parts: list[list[Inserts]] = []  # the rows, for each writer
         self._files = files
         self._filing: Future[None] | None = None
 

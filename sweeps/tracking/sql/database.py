@@ -28,7 +28,7 @@ class Group(NamedTuple):
     lists: Sequence[Any]  # for each other column, a list or array with a value per row
 
 
-class Table(NamedTuple):
+class Inserts(NamedTuple):
     name: str
     columns: tuple[str, ...]
     groups: list[Group]
@@ -38,7 +38,7 @@ class Connection(Protocol):
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         """Run one statement, with `?` for each value, and return its rows."""
 
-    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+    def insert(self, parts: Sequence[Sequence[Inserts]], ready: Callable[[], object]) -> None:
         """Within a transaction, insert rows as fast as can be, and commit none until `ready` ends.
 
         Each part starts with `runs`, and is stored whole or not at all. Some may be committed

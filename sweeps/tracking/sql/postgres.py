@@ -15,7 +15,7 @@ from gdbase.errors import InputError, ServiceError
 from sweeps.tracking.background import side_by_side
 from sweeps.tracking.mlflow_client import open_client, reporting
 from sweeps.tracking.sql.copying import copy_input
-from sweeps.tracking.sql.database import Table
+from sweeps.tracking.sql.database import Inserts
 
 _SETTINGS = {
     "connect_timeout": "5",
@@ -132,7 +132,7 @@ class PostgresConnection:
         self._cursor.execute(sql.replace("?", "%s"), values)
         return self._cursor.fetchall() if self._cursor.description else []
 
-    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+    def insert(self, parts: Sequence[Sequence[Inserts]], ready: Callable[[], object]) -> None:
         """Give each part but the first a helper: a connection, and so a server process, more."""
         with ExitStack() as stack:
             helpers = []
@@ -148,7 +148,7 @@ class PostgresConnection:
             self.query("SELECT")  # we still have the lock, so its next holder awaits the helpers
             side_by_side(lambda helper: helper.query("COMMIT"), helpers, len(helpers))
 
-    def _copy(self, parts: Sequence[Sequence[Table]]) -> None:
+    def _copy(self, parts: Sequence[Sequence[Inserts]]) -> None:
         for table in itertools.chain(*parts):
             form, content = copy_input(table.groups)
             sql = f"COPY {table.name} ({', '.join(table.columns)}) FROM STDIN (FORMAT {form})"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from sweeps.tracking.entries import NAME_LENGTH, fitted, params_of, status_of, tags_of
-from sweeps.tracking.sql.database import Group, Table
+from sweeps.tracking.sql.database import Group, Inserts
 from sweeps.tracking.store import Run
 
 _RUN_COLUMNS = (
@@ -22,7 +22,7 @@ def artifact_uri(location: str, run_id: str) -> str:
 
 def tables_of(
     runs: Mapping[str, Run], experiment_id: int, location: str, first_timestamp: int
-) -> list[Table]:
+) -> list[Inserts]:
     """Return the rows of runs, given by ascending id, as MLflow's own API would have left them.
 
     The primary key of `metrics` starts with the key and the timestamp. Each run therefore gets
@@ -47,12 +47,12 @@ def tables_of(
         for timestamp, (run_id, run) in enumerate(runs.items(), first_timestamp)
     ]
     return [
-        Table("runs", _RUN_COLUMNS, [Group(shared, list(zip(*rows, strict=True)))]),
-        Table("tags", _ENTRY_COLUMNS, [_entries(*each) for each in tags.items()]),
-        Table("params", _ENTRY_COLUMNS, [_entries(i, params_of(run)) for i, run in runs.items()]),
-        Table("latest_metrics", _POINT_COLUMNS, [_latest(*each) for each in stamped]),
-        Table("metrics", _POINT_COLUMNS, list(_curves(stamped))),
-        Table("metrics", _VALUE_COLUMNS, [_values(*each) for each in stamped]),
+        Inserts("runs", _RUN_COLUMNS, [Group(shared, list(zip(*rows, strict=True)))]),
+        Inserts("tags", _ENTRY_COLUMNS, [_entries(*each) for each in tags.items()]),
+        Inserts("params", _ENTRY_COLUMNS, [_entries(i, params_of(run)) for i, run in runs.items()]),
+        Inserts("latest_metrics", _POINT_COLUMNS, [_latest(*each) for each in stamped]),
+        Inserts("metrics", _POINT_COLUMNS, list(_curves(stamped))),
+        Inserts("metrics", _VALUE_COLUMNS, [_values(*each) for each in stamped]),
     ]
 
 

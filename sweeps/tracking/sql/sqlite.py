@@ -12,7 +12,7 @@ import numpy as np
 
 from gdbase.clock import now_ms
 from gdbase.errors import InputError, ServiceError
-from sweeps.tracking.sql.database import TABLES, Table, not_a_store
+from sweeps.tracking.sql.database import TABLES, Inserts, not_a_store
 from sweeps.tracking.sql.template import empty_store
 
 PREFIX = "sqlite:///"
@@ -136,13 +136,13 @@ class SqliteConnection:
     def query(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
         return self._raw.execute(sql, values).fetchall()
 
-    def insert(self, parts: Sequence[Sequence[Table]], ready: Callable[[], object]) -> None:
+    def insert(self, parts: Sequence[Sequence[Inserts]], ready: Callable[[], object]) -> None:
         for part in parts:
             for table in part:
                 self._insert(table)
         ready()
 
-    def _insert(self, table: Table) -> None:
+    def _insert(self, table: Inserts) -> None:
         execute = self._raw.cursor().execute
         for shared, lists in table.groups:
             first, width = len(shared), len(lists)
