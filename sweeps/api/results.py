@@ -58,7 +58,7 @@ class Results(Outcome):
         """The sweep's model, which needs the store no more."""
         choice = self._ended.findings.choice
         if choice.model is None:
-            raise InputError("No run has a score, so there is no model. Lower alpha.")
+            raise InputError(f"{self.experiment}: {choice.why_no_model}")
         with self._store() as store:
             return loader(choice, store, self._ended.dataset)(choice.model.run_id)
 

@@ -68,7 +68,7 @@ def _table(board: Leaderboard, top: int) -> str:
     columns = {
         "": [f"{rank:>2}{'~' * entry.tied}" for rank, entry in enumerate(entries, 1)],
         **value_columns(board, top),
-        **result_columns(board, top),
+        **result_columns(board, entries),
         "runs": [runs_text(entry) for entry in entries],
     }
     return aligned([[*columns], *zip(*columns.values(), strict=True)])

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 from jobs.cli import app as schedule
-from sweeps.cli import models, results, sweeping
+from sweeps.cli import keeping, models, results, sweeping
 
 app = Typer(
     no_args_is_help=True,
@@ -23,8 +23,10 @@ for command in (
     models.predict,
     models.export,
     sweeping.schema,
+    keeping.prune,
 ):
     app.command()(command)
+app.command("list")(keeping.list_sweeps)
 app.add_typer(schedule, name="schedule")
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from gdbase.errors import InputError
+from gdbase.wording import printable
 from sweeps.cli.options import GridFile, Json, Overrides, TrackingUri
 
 if TYPE_CHECKING:
@@ -62,22 +63,37 @@ def best(
 
 
 def report(
-    grid: GridFile,
+    grids: Annotated[
+        list[Path], Argument(metavar="GRID...", help="One grid file, or several to compare.")
+    ],
     output: Annotated[
         Path | None, Option("--output", "-o", help="Default: the grid file's name, as .html.")
     ] = None,
     tracking_uri: TrackingUri = None,
     overrides: Overrides = None,
 ) -> None:
-    """Write the leaderboard and its plots as one HTML file."""
+    """Write the leaderboard and its plots as one HTML file, or compare several sweeps in one."""
     from sweeps.cli.outputs import replacing
-    from sweeps.running.findings import report_of
+    from sweeps.report.comparison import Compared, render_comparison, verdict
+    from sweeps.running.findings import report_of, top_curves
 
-    path = output or Path(f"{grid.stem}.html")
-    with reading(grid, tracking_uri, overrides) as (sweep, store, findings):
-        page = report_of(findings, store)
-        with replacing(path, [grid, *sweep.grid.files.values()]) as draft:
-            draft.write_text(page, encoding="utf-8")
+    inputs, compared = [*grids], []
+    for grid in grids:
+        with reading(grid, tracking_uri, overrides) as (sweep, store, findings):
+            inputs += sweep.grid.files.values()
+            if len(grids) == 1:
+                page = report_of(findings, store)
+                continue
+            then = findings.choice.plan.space.basis.fingerprint
+            rows = sweep.dataset.scored_rows() if then == sweep.dataset.fingerprint else then
+            curves = top_curves(findings.choice, store)
+            compared.append(Compared(str(grid), findings.board, curves, rows))
+    if compared:
+        page = render_comparison(compared)
+        print(printable(verdict(compared)), file=sys.stderr)
+    path = output or Path(f"{'-vs-'.join(grid.stem for grid in grids[:3])}.html")
+    with replacing(path, inputs) as draft:
+        draft.write_text(page, encoding="utf-8")
     print(path)
 
 

@@ -19,12 +19,15 @@ def stored_curves(
 ) -> tuple[dict[str, Curve], dict[str, bytes]]:
     """Return a run's curves as metrics, and the file that keeps every epoch if they are thinned.
 
-    `losses` has `loss` and perhaps `val_loss`, indexed by epoch. Past `points` epochs, that many
-    are kept, evenly spaced and ending with the last, plus step 0 and the best.
+    `losses` has `loss` and perhaps `val_loss`, indexed by epoch.
     """
-    longest = max(map(len, losses.values()))
-    if points is None or longest - 1 <= points:
+    if points is None or max(map(len, losses.values())) - 1 <= points:
         return {name: Curve(_steps(len(v), len(v)), v) for name, v in losses.items()}, {}
+    return thinned(losses, points), {CURVE_FILE: _as_csv(losses)}
+
+
+def thinned(losses: Mapping[str, NDArray[np.float64]], points: int) -> dict[str, Curve]:
+    """Keep that many epochs, evenly spaced and ending with the last, plus step 0 and the best."""
     judge = losses.get("val_loss", losses["loss"])
     curves = {}
     for name, values in losses.items():
@@ -32,7 +35,7 @@ def stored_curves(
         if len(judge) and (best := judge.argmin()) < len(values) and best not in steps:
             steps = np.insert(steps, steps.searchsorted(best), best)
         curves[name] = Curve(steps, values[steps])
-    return curves, {CURVE_FILE: _as_csv(losses)}
+    return curves
 
 
 @functools.lru_cache(maxsize=64)

@@ -37,6 +37,7 @@ class Update(NamedTuple):
 
     trained: list[Trained]
     failed: list[Failure]
+    paused: list[Trained]  # how those stand that have had another slice
     work_done: float  # from 0 to 1, of this call of `run`
     workers: int  # cores that the sweep may use now
 
@@ -177,6 +178,7 @@ class _Batch:
                 else [places[pack.splits[0]]] * len(pack.trials),
                 family=id(pack.family),
                 start_ms=pack.start_ms,
+                keep_state=self._keep_state or pack.is_long,
             )
             for pack in packs
         ]
@@ -186,7 +188,7 @@ class _Batch:
             seconds = max(seconds, 2 * sum(pack.seconds for pack in packs))
         seconds = min(seconds, _LONGEST_SLICE_SECONDS, self._deadline - now)
         timeout = self._deadline - now + _GRACE_SECONDS
-        task = Task(assignments, seconds, timeout, self._curve_points, self._keep_state)
+        task = Task(assignments, seconds, timeout, self._curve_points)
         # A pack's last attempt reserves a whole node's memory, in case others crowded it out.
         last_attempt = packs[0].failures == ATTEMPTS - 1
         return session.pool.submit(
@@ -199,6 +201,7 @@ class _Batch:
         pool = self._session.pool
         trained: list[Trained] = []
         failed: list[Failure] = []
+        paused: list[Trained] = []
         for ticket, answer in pool.collect(timeout):
             packs = self.running.pop(ticket)
             if isinstance(answer, Lost):
@@ -211,17 +214,18 @@ class _Batch:
             for pack, reply in zip(packs, replies, strict=True):
                 if reply.error is None:
                     trained += reply.trained
+                    paused += reply.paused
                     self._advance(pack, reply)
                 else:
                     failed += self._fail(pack, reply.error)
         done = 1 - self._seconds_left / self._seconds if self.running or self._backlog else 1.0
-        return Update(trained, failed, min(max(done, 0.0), 1.0), pool.cores())
+        return Update(trained, failed, paused, min(max(done, 0.0), 1.0), pool.cores())
 
     def _advance(self, pack: Pack, reply: Reply) -> None:
         keys = {run.key for run in reply.trained}
         finished = [trial for trial in pack.trials if trial.key in keys]
         pack.trials = [trial for trial in pack.trials if trial.key not in keys]
-        self._session.states.update(finished, pack.trials, reply.saved)
+        self._session.states.update(finished, pack.trials, reply.saved, pack.is_long)
         if not pack.trials:
             self._retire(pack)
             return

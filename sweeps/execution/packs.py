@@ -17,6 +17,8 @@ from sweeps.planning.trials import Trial
 if TYPE_CHECKING:
     from sweeps.table.dataset import Dataset
 
+LONG_SECONDS = 1.0
+
 
 @dataclass(slots=True, eq=False)
 class Pack:
@@ -27,6 +29,11 @@ class Pack:
     start_ms: int | None = None  # of its first slice
     failures: int = 0  # in a row
     suspect: bool = False  # it was in a task that failed, so it now gets a task of its own
+
+    @property
+    def is_long(self) -> bool:
+        """Whether a later sweep with more epochs should find where its trainings ended."""
+        return self.start_ms is not None or self.seconds >= LONG_SECONDS
 
 
 def training_of(trial: Trial) -> Hashable:

@@ -24,6 +24,7 @@ from sweeps.planning.weights import weights_digest
 _KEPT_BYTES = 512 * 2**20
 _STORING_SECONDS = 60  # a checkpoint outlives its training by this, until the run is surely stored
 _STALE_SECONDS = 14 * 24 * 3600
+_FOLDER_BYTES = 2**30  # past this, the oldest checkpoints go
 _HEADER = struct.Struct("<4sQI")  # format, epoch, CRC-32 of the state
 _FORMAT = b"gdc1"
 
@@ -34,6 +35,7 @@ class States:
     def __init__(self, fingerprint: str, initial_weights: tuple[Layer, ...] | None) -> None:
         scope = f"{NUMERICS_VERSION} {fingerprint} {weights_digest(initial_weights)}"
         self._checkpoints = _Checkpoints(digest(scope)[:16])
+        self._ends = _Checkpoints(digest(f"ends {scope}")[:16])  # of long trainings
         self._paused: dict[Hashable, Saved] = {}
         self._kept: OrderedDict[Hashable, Saved] = OrderedDict()
         self._kept_bytes = 0
@@ -41,21 +43,31 @@ class States:
 
     def find(self, trials: Sequence[Trial]) -> list[Saved | None]:
         """Return for each trial the furthest state that hasn't passed its last epoch."""
-        if not (self._paused or self._kept or self._checkpoints):
+        if not (self._paused or self._kept or self._checkpoints or self._ends):
             return [None] * len(trials)
         trainings = [training_of(trial) for trial in trials]
         known = {training: self._known(training) for training in set(trainings)}
-        return [
-            max((saved for saved in known[training] if saved.epoch <= epochs), default=None)
-            for training, epochs in zip(trainings, (t.config.epochs for t in trials), strict=True)
-        ]
+        ends = {training: self._ends.read(training) for training in known}
+
+        def furthest(training: Hashable, epochs: int) -> Saved | None:
+            states = [saved for saved in known[training] if saved.epoch <= epochs]
+            # A run that is asked for again as it was has been deleted or damaged: train it anew.
+            if (end := ends[training]) and end.epoch < epochs:
+                states.append(end)
+            return max(states, default=None)
+
+        return [furthest(each, t.config.epochs) for each, t in zip(trainings, trials, strict=True)]
 
     def _known(self, training: Hashable) -> list[Saved]:
         paused = self._paused.get(training) or self._checkpoints.read(training)
         return [saved for saved in (paused, self._kept.get(training)) if saved]
 
     def update(
-        self, finished: Sequence[Trial], unfinished: Sequence[Trial], saved: dict[str, Saved]
+        self,
+        finished: Sequence[Trial],
+        unfinished: Sequence[Trial],
+        saved: dict[str, Saved],
+        is_long: bool,
     ) -> None:
         """Take in a slice of one pack, with the states that it returned by trial key."""
         if not (saved or self._paused or self._checkpoints):
@@ -73,6 +85,8 @@ class States:
                     self._finished.append((now, training))
                 if trial.key in saved:
                     self._keep(training, saved[trial.key])
+                if trial.key in saved and is_long:
+                    self._ends.write(training, saved[trial.key])
         self.tidy(now - _STORING_SECONDS)
 
     def tidy(self, before: float = float("inf")) -> None:
@@ -92,20 +106,28 @@ class States:
 
 
 class _Checkpoints:
-    """A file for each paused training. A full disk or a damaged file only costs training time."""
+    """A file for each training. A full disk or a damaged file only costs training time."""
 
     def __init__(self, scope: str) -> None:
         self._scope = scope
         self._names: set[str] = set()
-        paths = []
+        self._written = 0  # bytes, since the folder was last trimmed
+        self._trim()
+
+    def _trim(self) -> None:
+        files = []
         with suppress(OSError):
-            paths = list(self._folder.iterdir())
-        for path in paths:
-            with suppress(OSError):
-                if path.stat().st_mtime < time.time() - _STALE_SECONDS:
+            for path in self._folder.iterdir():
+                with suppress(OSError):
+                    files.append((path.stat(), path))
+        self._names, self._written, total = set(), 0, 0
+        for status, path in sorted(files, key=lambda file: -file[0].st_mtime):
+            over, total = total > _FOLDER_BYTES, total + status.st_size
+            if over or status.st_mtime < time.time() - _STALE_SECONDS:
+                with suppress(OSError):
                     path.unlink()
-                elif path.name.startswith(scope):
-                    self._names.add(path.name)
+            elif path.name.startswith(self._scope):
+                self._names.add(path.name)
 
     @cached_property
     def _folder(self) -> Path:
@@ -138,6 +160,9 @@ class _Checkpoints:
                 self._names.add(name)
             finally:
                 draft.unlink(missing_ok=True)
+        self._written += len(saved.state)
+        if self._written > _FOLDER_BYTES / 4:
+            self._trim()
 
     def remove(self, training: Hashable) -> None:
         name = self._name(training)

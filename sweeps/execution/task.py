@@ -18,7 +18,7 @@ import gdengine
 from gdbase.clock import now_ms
 from gdengine import Config, Layer, Result, State
 from gdengine.config import PARAMETERS
-from sweeps.execution.curves import stored_curves
+from sweeps.execution.curves import stored_curves, thinned
 from sweeps.model.files import model_files
 from sweeps.planning.trials import Trained
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sweeps.table.split import Split
 
 _MOST_OUTPUTS = 2**22  # predicted at once, to score
+_LIVE_POINTS = 100
 
 config_values = attrgetter(*PARAMETERS)  # a tuple pickles ten times as fast as a Config
 
@@ -46,6 +47,7 @@ class Assignment(NamedTuple):
     splits: list[int]  # which of the task's splits each trains on
     family: int  # equal for assignments whose runs can take over each other's lanes
     start_ms: int | None  # of an earlier slice
+    keep_state: bool  # of finished trials too
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,6 @@ class Task:
     seconds: float  # after which the training pauses
     timeout: float  # after which it is abandoned, even within an epoch
     curve_points: int | None
-    keep_state: bool  # of finished trials too
 
 
 @dataclass
@@ -62,6 +63,7 @@ class Reply:
     """What became of an assignment. A trial that isn't in `trained` is still to finish."""
 
     trained: list[Trained] = field(default_factory=list)
+    paused: list[Trained] = field(default_factory=list)  # with their curves so far, and no more
     saved: dict[str, Saved] = field(default_factory=dict)  # by key
     start_ms: int | None = None
     error: str | None = None
@@ -126,12 +128,12 @@ def _train(
         folds=folds,
         initial_weights=weights,
         resume=[states[each] for each in saved],
-        keep_state=task.keep_state,
+        keep_state=any(assignment.keep_state for assignment, _ in family),
         time_limit=max(task.seconds - spent, 0),
         timeout=max(task.timeout - spent, 0),
     )
     written: dict[int, Saved] = {}  # paused snapshots of one training share its state
-    finished = defaultdict(list)
+    finished, end_ms = defaultdict(list), now_ms()
     for key, result, fold, reply in zip(keys, results, folds, replies, strict=True):
         reply.start_ms = reply.start_ms or start_ms
         if (state := result.state) is not None:
@@ -140,7 +142,9 @@ def _train(
             reply.saved[key] = written[id(state)]
         if result.outcome != "paused":
             finished[fold].append((key, result, reply))
-    end_ms = now_ms()
+        else:
+            curves = thinned(_losses(result), _LIVE_POINTS)
+            reply.paused.append(Trained(key, "paused", {}, curves, {}, reply.start_ms, end_ms))
     for fold, runs in finished.items():
         split = splits[fold]
         scores = _scores([result.network for _, result, _ in runs if result.network], split)

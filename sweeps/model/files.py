@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from gdbase.errors import DamagedError, InputError
 from gdengine import Layer, Network, check_layers
-from sweeps.table.encoding import Encoding
+from sweeps.table.encoding import Classes, Encoding
 
 FORMAT_VERSION = 2  # 1 had no checksum
 METADATA_KEY = "gdsweep"
 WEIGHTS_PATH = "model/weights.safetensors"
+MLMODEL_PATH = "model/MLmodel"
 _CHECKSUM = ',"crc32":'
 
 # It names no environment, so that MLflow has nothing to install.
@@ -29,7 +30,7 @@ flavors:
     python_version: {python}
 signature:
   inputs: {inputs}
-  outputs: null
+  outputs: {outputs}
   params: '[{{"name": "probabilities", "type": "boolean", "default": false, "shape": null}}]'
 """
 
@@ -50,7 +51,7 @@ def model_files(network: Network, encoding: Encoding) -> dict[str, bytes]:
 
 def run_files(members: Sequence[Member]) -> dict[str, bytes]:
     """The files of a run's model, by path under its artifact folder."""
-    return {WEIGHTS_PATH: weights_file(members), "model/MLmodel": _mlmodel(members)}
+    return {WEIGHTS_PATH: weights_file(members), MLMODEL_PATH: _mlmodel(members)}
 
 
 def _mlmodel(members: Sequence[Member]) -> bytes:
@@ -58,11 +59,29 @@ def _mlmodel(members: Sequence[Member]) -> bytes:
 
     With them, MLflow insists on exact column names.
     """
-    inputs = None
-    if codes := {name for member in members for name in member.encoding.text_columns}:
-        names = [feature.name for feature in members[0].encoding.features]
-        inputs = json.dumps([{"name": n, "type": "string" if n in codes else "any"} for n in names])
-    return _MLMODEL.format(python=platform.python_version(), inputs=json.dumps(inputs)).encode()
+    has_codes = any(member.encoding.text_columns for member in members)
+    return _described(_inputs(members) if has_codes else None, None).encode()
+
+
+def signed_mlmodel(members: Sequence[Member]) -> bytes:
+    """For a registered version, whose page lists its inputs and outputs."""
+    target = members[0].encoding.target
+    outputs = [
+        {"name": name, "type": "any" if isinstance(target, Classes) else "double"}
+        for name in target.names
+    ]
+    return _described(_inputs(members), json.dumps(outputs)).encode()
+
+
+def _inputs(members: Sequence[Member]) -> str:
+    codes = {name for member in members for name in member.encoding.text_columns}
+    names = [feature.name for feature in members[0].encoding.features]
+    return json.dumps([{"name": n, "type": "string" if n in codes else "any"} for n in names])
+
+
+def _described(inputs: str | None, outputs: str | None) -> str:
+    python = platform.python_version()
+    return _MLMODEL.format(python=python, inputs=json.dumps(inputs), outputs=json.dumps(outputs))
 
 
 def weights_file(members: Sequence[Member]) -> bytes:

@@ -1,6 +1,7 @@
 """Predictions for the rows of a table file, as CSV."""
 
 import csv
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,8 @@ from sweeps.model.model import Model
 from sweeps.model.spreadsheet import as_text
 from sweeps.model.surprises import surprises
 from sweeps.table.encoding import Classes, Encoding, needed
-from sweeps.table.reading.cells import Table
+from sweeps.table.reading.cells import Table, Text
+from sweeps.table.reading.columns import as_text as text_of
 from sweeps.table.reading.readers import read_table
 from sweeps.table.reading.spec import Reading
 from sweeps.table.spec import DataSpec
@@ -43,21 +45,41 @@ def prediction_columns(
 
 
 def write_predictions(
-    model: Model, table: Path, out: TextIO, *, probabilities: bool, reading: Reading | None
+    model: Model,
+    table: Path,
+    out: TextIO,
+    *,
+    probabilities: bool,
+    reading: Reading | None,
+    keep: Sequence[str] = (),
 ) -> list[str]:
     """Write one row for each row of `table`, or raise InputError having written nothing.
 
     Returns a warning for each column that is unlike what the model was trained on.
     `reading` is how the training file was read. The table may be written that way, or plainly.
+    The columns named in `keep` come first, as they were written.
     """
-    rows = _read(table, reading or Reading(missing=model.encoding.missing), model.encoding)
+    reading = reading or Reading(missing=model.encoding.missing)
+    whole, rows = _read(table, reading, model.encoding)
+    kept = {name: _as_written(whole, name) for name in keep}
     columns, warnings = prediction_columns(model, rows, probabilities=probabilities)
+    # A kept target is the truth, and the prediction keeps its usual name.
+    columns = {f"{n} (actual)" if n in columns else n: kept[n] for n in kept} | columns
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(map(as_text, columns))
     for start in range(0, len(rows), _BLOCK_ROWS):
         cells = (_cells(column[start : start + _BLOCK_ROWS]) for column in columns.values())
         writer.writerows(zip(*cells, strict=True))
     return warnings
+
+
+def _as_written(table: Table, name: str) -> NDArray[Any]:
+    if (found := table.find(name)) is None:
+        raise InputError(f"--keep: {table.lacks(name)}")
+    cells = table.columns[found]
+    if not isinstance(cells, Text):
+        cells = table.written(found) if table.written else text_of(table, found)
+    return np.array(cells.distinct, object)[cells.codes]
 
 
 def _cells(column: NDArray[Any]) -> list[Any]:
@@ -68,19 +90,21 @@ def _cells(column: NDArray[Any]) -> list[Any]:
     return [texts[label] for label in cells]
 
 
-def _read(path: Path, reading: Reading, encoding: Encoding) -> Table:
+def _read(path: Path, reading: Reading, encoding: Encoding) -> tuple[Table, Table]:
+    """The table as it is, and with the names that the model knows."""
     inherited = isinstance(reading, DataSpec) and encoding.rules > 1
 
-    def read(reading: Reading) -> Table:
+    def read(reading: Reading) -> tuple[Table, Table]:
         names = [feature.name for feature in encoding.features]
         table = read_table(path, reading, names)
         if inherited and reading.decimal == table.delimiter == ",":  # so it may be a plain file
             table = read_table(path, reading.model_copy(update={"decimal": None}), names)
+        whole = table
         if not table.header and (not encoding.header or reading.header is False):
             table = named_by_position(table, encoding)
         for feature in encoding.features:
             needed(table, feature.name)
-        return table
+        return whole, table
 
     kept = "missing", "decimal", "date_order", "first_year"
     plain = Reading(**{key: getattr(reading, key) for key in kept})

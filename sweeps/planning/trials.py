@@ -35,7 +35,7 @@ class Trained:
     """What a worker returns for a trial. No value is NaN or infinite."""
 
     key: str
-    outcome: str  # completed, converged, stopped_early or diverged
+    outcome: str  # completed, converged, stopped_early or diverged; paused if it is to go on
     metrics: dict[str, float]  # epochs_run, and unless diverged, best_epoch and the scores
     curves: dict[str, Curve]  # loss and val_loss, thinned
     files: dict[str, bytes]  # by path under the run's artifact folder

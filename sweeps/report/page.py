@@ -1,6 +1,6 @@
 """The report's page. It holds no script, and loads nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,10 +52,14 @@ def render(
         *_axis_sections(board),
         fit_section(evaluation, _scored_rows(board)) if evaluation else "",
     ]
+    return page(board.experiment, _subtitle(board), sections)
+
+
+def page(title: str, subtitle: str, sections: Iterable[str]) -> str:
     return _PAGE.format(
-        title=escape(board.experiment),
+        title=escape(title),
         style=Path(__file__).with_name("style.css").read_text(encoding="utf-8"),
-        subtitle=escape(_subtitle(board)),
+        subtitle=escape(subtitle),
         body="".join(sections),
     )
 

@@ -16,7 +16,7 @@ def headline(board: Leaderboard) -> str:
     cards = []
     metric = board.metric
     if winner := board.winner:
-        results = {name: texts[0] for name, texts in result_columns(board, 1).items()}
+        results = {name: texts[0] for name, texts in result_columns(board, [winner]).items()}
         if name := winner.setting.label(board.axes):
             cards.append(_card("Winner", shortened(name, 300), "", "wide"))
         if metric.tolerance and winner.converged:
@@ -41,7 +41,7 @@ def leaderboard_section(board: Leaderboard) -> str:
     ends = [end for entry in entries if entry.complete for end in _interval(entry)]
     scale = Scale.around(ends or [0])
     ranks = [f"{'~ ' * entry.tied}{rank}" for rank, entry in enumerate(entries, 1)]
-    left = {"rank": ranks, **result_columns(board, _MOST_ROWS)}
+    left = {"rank": ranks, **result_columns(board, entries)}
     right = {**value_columns(board, _MOST_ROWS), "runs": [*map(runs_text, entries)]}
     rows = [f'<tr>{cells("th", left)}<th class="bar"></th>{cells("th", right)}</tr>']
     for place, entry in enumerate(entries):

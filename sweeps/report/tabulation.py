@@ -46,9 +46,9 @@ def value_columns(board: Leaderboard, top: int) -> dict[str, list[str]]:
     return {name: written([each.get(name, "-") for each in settings]) for name in board.axes}
 
 
-def result_columns(board: Leaderboard, top: int) -> dict[str, list[str]]:
-    """The first settings' results, by heading, starting with what ranks them."""
-    entries, metric = board.entries[:top], board.metric
+def result_columns(board: Leaderboard, entries: Sequence[Entry]) -> dict[str, list[str]]:
+    """Some settings' results, by heading, starting with what ranks them."""
+    metric = board.metric
     errors = [entry.error and float(f"{entry.error:.2g}") for entry in entries]
     figures = written(["-" if n is None else n for n in [*(e.score for e in entries), *errors]])
     scores = {metric.name: figures[: len(entries)], "std err": figures[len(entries) :]}

@@ -1,6 +1,7 @@
 """Say what a leaderboard alone doesn't: what it can tell apart, and what to try next."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,10 +26,12 @@ def advise(
     metric: Metric,
     curves: Sequence[Curve],
     rows_counted: bool,
+    tried: Callable[[str], Sequence[Entry]] = lambda name: (),
 ) -> Iterator[str]:
     """`entries` are ranked and compared; `rows_counted` says whether the rows' luck was known.
 
-    `curves` are the winner's val_loss, or its loss if nothing is held out.
+    `curves` are the winner's val_loss, or its loss if nothing is held out. `tried` gives the
+    settings that other grids have stored, and that differ from the winner in one key alone.
     """
     winner = entries[0]
     if winner.score is None:
@@ -55,10 +58,31 @@ def advise(
     for name, value in winner.setting.values.items():
         edge = name not in ("epochs", "tolerance") and _edge(space, name, value)
         if edge and _gathers_at(edge, name, group, entries):
-            yield f"{name}={show(value, 6)} is at the {edge} end of its range. Try beyond it."
+            remedy = _beyond(winner, name, edge, tried(name), metric) or "Try beyond it."
+            yield f"{name}={show(value, 6)} is at the {edge} end of its range. {remedy}"
     if not converging and _still_improving(entries, curves):
         epochs = counted(winner.setting.values["epochs"], "epoch")
-        yield f"The winner was still improving after {epochs}. Try more."
+        remedy = _beyond(winner, "epochs", "upper", tried("epochs"), metric) or "Try more."
+        yield f"The winner was still improving after {epochs}. {remedy}"
+
+
+def _beyond(winner: Entry, name: str, edge: str, tried: Sequence[Entry], metric: Metric) -> str:
+    """Say what the store knows of values past an edge, if anything."""
+
+    def reach(entry: Entry) -> float:
+        return (_size(entry.setting.values.get(name)) or 0) * (1 if edge == "upper" else -1)
+
+    def cost(entry: Entry) -> float:
+        return math.inf if (known := entry.cost(metric)) is None else known
+
+    past = [entry for entry in tried if reach(entry) > reach(winner)]
+    if not past:
+        return ""
+    best = min(past, key=lambda entry: (cost(entry), reach(entry)))
+    held = f"The store holds {best.setting.label([name])}, which"
+    if cost(best) < cost(winner):
+        return f"{held} does better: add it to the grid."
+    return f"{held} {'diverges' if best.diverged else 'does no better'}."
 
 
 def never_predicted(seen: Evaluation) -> Iterator[str]:
@@ -107,7 +131,7 @@ def _told_apart(
     if held_out and not kinds["held-out rows"]:
         yield (
             "The luck of the held-out rows is not counted: that takes the table as it was, with "
-            "at least two held-out rows, groups or times."
+            "at least two held-out rows, groups or times, and runs that were not pruned."
         )
 
 

@@ -54,11 +54,8 @@ def choose_blend(
         return None
     load = functools.cache(load)
     pieces = _pieces(dataset)
-    everything = _shortlist(entries, metric, without=None)
-    shortlists = [
-        _shortlist(entries, metric, piece.fold) if dataset.folds > 1 else everything
-        for piece in pieces
-    ]
+    everything, *shortlists = _shortlists(entries, metric, dataset.folds)
+    shortlists = shortlists or [everything] * len(pieces)
     listed = sorted({*everything}.union(*shortlists))
 
     def model(shares: Iterable[tuple[int, float]], fold: int | None) -> Model:
@@ -88,6 +85,13 @@ def choose_blend(
     ]
     shares = [(entries[index], share) for index, share in choose(everything, None)]
     return Blend(shares, pooled(parts))
+
+
+def candidate_runs(ranked: Sequence[Entry], metric: Metric, folds: int) -> list[str]:
+    """The ids of the runs whose weights `choose_blend` reads."""
+    entries = [entry for entry in ranked if entry.complete]
+    places = set[int]().union(*_shortlists(entries, metric, folds))
+    return [run_id for place in places for run_id in member_runs(entries[place])]
 
 
 def blended_model(blend: Blend, load: Load, refits: Mapping[str, str] = {}) -> Model:
@@ -152,6 +156,11 @@ def _pieces(dataset: Dataset) -> list[_Piece]:
         np.arange(len(rows)) % 2
     )
     return [_Piece(0, rows.take(half == side)) for side in np.unique(half)]
+
+
+def _shortlists(entries: Sequence[Entry], metric: Metric, folds: int) -> list[list[int]]:
+    """By all folds and then, if there are several, without each."""
+    return [_shortlist(entries, metric, fold) for fold in [None, *range(folds * (folds > 1))]]
 
 
 def _shortlist(entries: Sequence[Entry], metric: Metric, without: int | None) -> list[int]:

@@ -8,11 +8,12 @@ from zipfile import BadZipFile
 import numpy as np
 
 from gdbase.errors import DamagedError, InputError
-from sweeps.model.files import WEIGHTS_PATH
+from sweeps.model.files import MLMODEL_PATH, WEIGHTS_PATH, signed_mlmodel
 from sweeps.model.model import Model
 from sweeps.results.contest import UsedRows, contest
 from sweeps.results.outcome import Registration
 from sweeps.running.choice import Choice
+from sweeps.running.findings import Findings
 from sweeps.table.dataset import Dataset
 from sweeps.tracking.registry import Registry, Version
 from sweeps.tracking.store import Store
@@ -28,8 +29,9 @@ class Contender(NamedTuple):
     used: UsedRows | None  # None if that file is damaged
 
 
-def register(choice: Choice, dataset: Dataset, store: Store, name: str) -> Registration:
+def register(findings: Findings, dataset: Dataset, store: Store, name: str) -> Registration:
     """Add the sweep's model as a version of `name`, with the rows that trained or chose it."""
+    choice, board = findings.choice, findings.board
     assert choice.model is not None
     run_id, fold = choice.model
     runs = sum(len(entry.runs) for entry in choice.ranked)
@@ -37,11 +39,15 @@ def register(choice: Choice, dataset: Dataset, store: Store, name: str) -> Regis
     used = UsedRows.of(dataset.rows_of("train", None if chosen else fold))
     record = io.BytesIO()
     np.savez(record, columns=np.array(used.columns), hashes=used.hashes)
-    files = {path: store.read_file(run_id, path) for path in (WEIGHTS_PATH, "model/MLmodel")}
+    model = Model.from_bytes(weights := store.read_file(run_id, WEIGHTS_PATH))
+    files = {WEIGHTS_PATH: weights, MLMODEL_PATH: signed_mlmodel(model.members)}
+    score = board.blend.score if board.blend else board.entries[0].score
+    scores = ({} if score is None else {board.metric.name: score}) | board.test_scores
+    tags = {name: f"{value:.6g}" for name, value in scores.items()}
+    tags[USED_TAG] = str(len(used.hashes))
     registry = Registry(store)
-    tags = {USED_TAG: str(len(used.hashes))}
-    version = registry.add(name, run_id, tags, files | {ROWS_FILE: record.getvalue()})
-    ours = Contender(version, Model.from_bytes(files[WEIGHTS_PATH]), used)
+    version = registry.add(name, run_id, tags, files | {ROWS_FILE: record.getvalue()}, scores)
+    ours = Contender(version, model, used)
     while True:  # again if another sweep has moved the alias meanwhile
         champion = registry.champion(name)
         heir, reason = _succession(ours, champion, choice, dataset, registry, store)

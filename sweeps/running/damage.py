@@ -22,10 +22,18 @@ class DamagedRunError(InputError):
         self.run_id = run_id
 
 
+class PrunedError(InputError):
+    """Weights are needed that `sweep prune` has freed."""
+
+    def __init__(self, run_ids: set[str]) -> None:
+        super().__init__("The weights that this needs were pruned. `sweep run` trains them again.")
+        self.run_ids = run_ids
+
+
 @contextmanager
 def noticing(run_id: str, *signs: type[Exception]) -> Iterator[None]:
     """Blame this run for a `DamagedError`, or any of these other signs of damage."""
-    damage = (DamagedError, *signs)
+    damage: tuple[type[Exception], ...] = (DamagedError, *signs)
     try:
         yield
     except damage as error:

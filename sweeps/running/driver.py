@@ -14,17 +14,19 @@ from gdbase.wording import counted
 from sweeps.execution.placement import Placement
 from sweeps.execution.ray.addresses import host_and_port
 from sweeps.grid.spec import Grid
-from sweeps.results.ensemble import Blend, blended_model, choose_blend
+from sweeps.results.ensemble import Blend, blended_model, candidate_runs, choose_blend
 from sweeps.results.ranking import score
+from sweeps.results.winner import finished_ids
 from sweeps.running.blending import blend_key, blend_run
 from sweeps.running.choice import Choice, choose, loader, refit_for
-from sweeps.running.damage import DamagedRunError, discard, noticed
+from sweeps.running.damage import DamagedRunError, PrunedError, discard, noticed
 from sweeps.running.ending import Ended, describe_outcome
 from sweeps.running.findings import Findings, gather
+from sweeps.running.live import clear_stand_ins
 from sweeps.running.progress import Progress
 from sweeps.running.recall import recorded_search
 from sweeps.running.rescoring import rescorer
-from sweeps.running.summary import current_summary, summary_run
+from sweeps.running.summary import current_summary, is_latest, write_summary
 from sweeps.running.sweep import Sweep, open_sweep, store_of
 from sweeps.running.training import Dispatcher
 from sweeps.search.rounds import Round
@@ -47,7 +49,6 @@ def run(
     on_warning: Callable[[str], None],
 ) -> Ended:
     """Train the runs of a grid that the store lacks, and rank its settings."""
-    start_ms = now_ms()
     deadline = None if time_limit is None else time.monotonic() + time_limit
     if placement.is_job:
         raise InputError("Only the `sweep run` command submits to an http address. Use host:port.")
@@ -63,15 +64,16 @@ def run(
         if replayed := replay(store, deadline):
             on_note(f"Stored {counted(replayed, 'run')} that an earlier sweep had left on disk.")
         stored = sweep.stored(store)
+        clear_stand_ins(sweep, store, stored)
         with Dispatcher(sweep, store, stored, placement, on_progress, on_warning) as dispatcher:
-            findings = _repairing(sweep, store, dispatcher, deadline, start_ms, on_warning)
+            findings = _repairing(sweep, store, dispatcher, deadline, on_warning)
         trained, failures, registration = dispatcher.trained, dispatcher.failures, None
         if register and (failures or any(entry.missing for entry in findings.choice.searched)):
             on_warning("Nothing was registered, because the sweep is unfinished. Run it again.")
         elif register and findings.choice.model:
             from sweeps.running import champion
 
-            registration = champion.register(findings.choice, sweep.dataset, store, register)
+            registration = champion.register(findings, sweep.dataset, store, register)
         rows = sweep.dataset.rows
         outcome = describe_outcome(
             findings, store, rows, trained, failures, registration, writing=True
@@ -84,10 +86,9 @@ def _repairing(
     store: Store,
     dispatcher: Dispatcher,
     deadline: float | None,
-    start_ms: int,
     warn: Callable[[str], None],
 ) -> Findings:
-    """Finish the sweep, training again each run in which damage is found."""
+    """Finish the sweep, training again each run that is damaged, or pruned and needed."""
     damaged = noticed() & {run.run_id for run in dispatcher.stored.values()}
     while True:
         if damaged:
@@ -95,7 +96,11 @@ def _repairing(
             discard(store, damaged)
             dispatcher.forget(damaged)
         try:
-            return _finish(sweep, store, dispatcher, deadline, start_ms)
+            return _finish(sweep, store, dispatcher, deadline)
+        except PrunedError as error:
+            store.discard([*error.run_ids])
+            dispatcher.forget(error.run_ids)
+            damaged = set()
         except DamagedRunError as error:
             if error.run_id in damaged or dispatcher.made(error.run_id):
                 raise ServiceError(
@@ -105,9 +110,7 @@ def _repairing(
             damaged = {error.run_id}
 
 
-def _finish(
-    sweep: Sweep, store: Store, dispatcher: Dispatcher, deadline: float | None, start_ms: int
-) -> Findings:
+def _finish(sweep: Sweep, store: Store, dispatcher: Dispatcher, deadline: float | None) -> Findings:
     stored = dispatcher.stored
     rescore = rescorer(store, stored, sweep.dataset, sweep.metric.name)
 
@@ -121,7 +124,10 @@ def _finish(
     if unstored:  # only now do those runs have ids
         searched = [score(entry.setting, stored, sweep.metric) for entry in searched]
     choice, blend = choose(sweep, store, stored, searched), None
+    if not choice.blended:
+        choice.require(finished_ids(choice.ranked[0]))
     if sweep.grid.spec.ensemble and not choice.blended:
+        choice.require(candidate_runs(choice.ranked, sweep.metric, sweep.dataset.folds))
         blend = _store_blend(choice, sweep, store, dispatcher)
         choice = choose(sweep, store, stored, searched)
     if choice.refit and choice.refit.keys[0] not in stored:
@@ -133,9 +139,11 @@ def _finish(
     load = loader(choice, store, sweep.dataset)
     if choice.model:
         load(choice.model.run_id)
-    findings = gather(choice, store, load, sweep.dataset, current.state if current else {}, blend)
-    if dispatcher.trained or (choice.model and not (current and current.holds(findings.kept))):
-        store.write([summary_run(findings, store, start_ms)])
+    recorded = current.state if current else {}
+    findings = gather(choice, store, load, sweep.dataset, recorded, blend, can_train=True)
+    holds = current and current.holds(findings.kept) and is_latest(current, sweep, store)
+    if dispatcher.trained or (choice.model and not holds):
+        return write_summary(findings, store, dispatcher.curves)
     return findings
 
 

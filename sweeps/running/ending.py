@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from sweeps.planning.trials import Failure
 from sweeps.results.outcome import Best, Outcome, Registration
+from sweeps.results.ranking import Metric
 from sweeps.results.winner import best_run
 from sweeps.running.findings import TOP, Findings
+from sweeps.running.setting_runs import SUMMARY_TAG
 from sweeps.table.dataset import Dataset
 from sweeps.tracking.links import compare_link, runs_link
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, Destination, Store
@@ -36,10 +38,15 @@ def describe_outcome(
     if choice.model and winner.score is not None:
         test_score = board.test_scores.get(board.test_name)
         best = Best(choice.model.run_id, winner.setting.parameters(), winner.score, test_score)
-    if store.experiment_id is not None:
-        tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}
-        link = runs_link(store, tags, metric.name, not metric.higher_is_better, save=writing)
     leaders = [run.run_id for entry in choice.ranked[:TOP] if (run := best_run(entry, metric))]
+    columns = [*_result_columns(metric), *(f"params.{name}" for name in board.axes)]
+    if findings.summary:
+        tags = {SUMMARY_TAG: findings.summary}
+        link = runs_link(store, tags, "rank", True, columns=columns, save=writing)
+        leaders = [run.run_id for run in reversed(store.find(tags, []).values())][: len(leaders)]
+    elif store.experiment_id is not None:  # no sweep has ended with this leaderboard
+        tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}
+        link = runs_link(store, tags, metric.name, not metric.higher_is_better)
     planned = sum(len(entry.runs) for entry in entries)
     new = sum(key in trained for entry in entries for key in entry.setting.keys) if trained else 0
     incomplete = [entry for entry in entries if not entry.complete]
@@ -58,3 +65,8 @@ def describe_outcome(
         leaderboard=board,
         failures=failures,
     )
+
+
+def _result_columns(metric: Metric) -> list[str]:
+    names = [metric.name, "std_err", *["converged", "median_epochs"] * metric.tolerance]
+    return [f"metrics.{name}" for name in names]

@@ -13,6 +13,7 @@ from sweeps.results.ranking import Entry, choose_metric, score
 from sweeps.running.choice import Choice, choose, loader
 from sweeps.running.damage import DamagedRunError
 from sweeps.running.findings import Findings, gather
+from sweeps.running.live import in_training
 from sweeps.running.rescoring import rescorer
 from sweeps.running.summary import WINNER_TAG, Summary, summaries
 from sweeps.running.sweep import Plan, Sweep
@@ -116,7 +117,8 @@ def _choice(plan: Plan, store: Store, warn: Callable[[str], None]) -> Choice | N
         if _found(others := shared.explore(stored, rescore)) > _found(searched):
             warn("These runs share one row order. `sweep run` gives each seed its own.")
             plan, searched = Plan(plan.grid, space, plan.metric), others
-    return choose(plan, store, stored, searched) if _found(searched) else None
+    begun = _found(searched) or in_training(plan, store, searched)
+    return choose(plan, store, stored, searched) if begun else None
 
 
 def _found(entries: list[Entry]) -> int:

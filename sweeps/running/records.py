@@ -1,8 +1,9 @@
 """Describe a trained trial as an MLflow run: its name, params, tags and metrics."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from sweeps.planning.settings import Setting, label, show
+from sweeps.planning.settings import Setting, show
 from sweeps.planning.trials import Trained
 from sweeps.running.sweep import Plan, Sweep
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
@@ -14,13 +15,22 @@ def common_tags(sweep: Plan) -> dict[str, str]:
     return source_tags(sweep.grid.document.path) | {DATA_TAG: sweep.space.basis.fingerprint}
 
 
+def run_name(values: Mapping[str, Any]) -> str:
+    """Values are written as in the params, so that a name's part can be searched for."""
+    return " ".join(f"{name}={show(value)}" for name, value in values.items())
+
+
+def numbers_of(values: Mapping[str, Any], names: Iterable[str]) -> dict[str, float]:
+    """Params sort as text, so numbers are logged as metrics too."""
+    return {name: n for name in names if (n := _number(values.get(name))) is not None}
+
+
 class Describer:
     def __init__(self, sweep: Sweep) -> None:
         basis = sweep.space.basis
         self._swept = sweep.swept
         self._folds = basis.folds
         self._metric = sweep.metric.name
-        # Params sort as text, so numbers are logged as metrics too.
         self._numbers = dict.fromkeys(("alpha", "epochs", "seed", *sweep.swept))
         self._params = {"target": ", ".join(basis.targets), "task": basis.task}
         self._tags = common_tags(sweep)
@@ -38,16 +48,16 @@ class Describer:
         params["fold"] = "all" if fold is None else str(fold)
         # A seed that draws no weights still draws the row orders.
         shown = ("shuffle_seed" if n == "seed" and n not in values else n for n in self._swept)
-        name = label({name: values[name] for name in shown if name in values})
+        name = run_name({name: values[name] for name in shown if name in values})
         if self._folds > 1:
             name += " refit" if fold is None else f" fold={fold}"
         # MLflow's comparison page plots whichever metric was logged first.
         metrics = {n: v for n, v in trained.metrics.items() if n == self._metric} | trained.metrics
-        metrics |= {n: v for n in self._numbers if (v := _number(values.get(n))) is not None}
+        metrics |= numbers_of(values, self._numbers)
         kind = "refit" if fold is None else "trial"
         return Run(
             key=trained.key,
-            name=name.strip() or label({"alpha": values["alpha"], "epochs": values["epochs"]}),
+            name=name.strip() or run_name({"alpha": values["alpha"], "epochs": values["epochs"]}),
             params=params,
             tags=self._tags | {KIND_TAG: kind, OUTCOME_TAG: trained.outcome},
             metrics=metrics,

@@ -39,7 +39,7 @@ def rescorer(
     lacking = {
         key
         for key, run in stored.items()
-        if metric not in run.metrics and run.outcome not in ("diverged", "")
+        if metric not in run.metrics and run.outcome not in ("diverged", "") and not run.pruned
     }
 
     def rescore(round_: Round) -> None:

@@ -5,13 +5,14 @@ import json
 import platform
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
 from gdbase.clock import now_ms
 from gdbase.credentials import redact
-from gdbase.errors import DamagedError, InputError
+from gdbase.errors import DamagedError, InputError, ServiceError
 from gdbase.yamlfile.document import from_text
 from sweeps.grid.spec import Grid, GridSpec, check_grid
 from sweeps.planning.settings import Basis, show
@@ -20,11 +21,14 @@ from sweeps.running.choice import Choice
 from sweeps.running.damage import noticing
 from sweeps.running.findings import Findings, report_of
 from sweeps.running.records import common_tags
+from sweeps.running.setting_runs import MOST_SETTINGS, ReadCurves, setting_runs, standing
+from sweeps.running.sweep import Plan
 from sweeps.search.methods import METHODS
-from sweeps.tracking.store import FORMAT_VERSION, KIND_TAG, Run, Store
+from sweeps.tracking.links import run_link
+from sweeps.tracking.store import FORMAT_VERSION, GRID_TAG, KIND_TAG, NOTE_TAG, Run, Store
 
-GRID_TAG = "sweep.grid"  # the grid file's name
 WINNER_TAG = "sweep.winner"  # the id of the run that holds the winner's model
+_WINNER = "Winner of the last sweep: "
 PACKAGES = ("gdsweep", "mlflow", "numba", "numpy", "pyarrow", "ray")
 
 
@@ -48,9 +52,7 @@ def summaries(grid: Grid, store: Store, **tags: str) -> Iterator[Summary]:
     tags |= {KIND_TAG: "summary", GRID_TAG: grid.document.path.name}
     given = redact(grid.document.text), [*map(redact, grid.overrides)]
     for run in reversed(store.find(tags, []).values()):
-        with noticing(run.run_id, ValueError):
-            state = json.loads(_text(store, run.run_id, "sweep.json"))
-            text = _text(store, run.run_id, "grid.yaml")
+        state, text = read_state(store, run.run_id), read_text(store, run.run_id, "grid.yaml")
         spec = grid.spec
         if (text, state["overrides"]) != given:
             try:
@@ -66,17 +68,33 @@ def current_summary(choice: Choice, store: Store) -> Summary | None:
     newest = next((s for s in summaries(plan.grid, store) if s.is_of(plan.grid)), None)
     if not (newest and choice.model and newest.state["winner"] == choice.model.run_id):
         return None
-    with noticing(newest.run_id, ValueError):
-        for name in ("leaderboard.csv", "report.html"):
-            _text(store, newest.run_id, name)
+    for name in ("leaderboard.csv", "report.html"):
+        read_text(store, newest.run_id, name)
     return newest
 
 
-def summary_run(findings: Findings, store: Store, start_ms: int) -> Run:
+def is_latest(summary: Summary, plan: Plan, store: Store) -> bool:
+    """Whether no sweep of the same file, as with another `--set`, has come since."""
+    found = store.find({KIND_TAG: "summary", GRID_TAG: plan.grid.document.path.name}, [])
+    return [run.run_id for run in found.values()][-1:] == [summary.run_id]
+
+
+def write_summary(findings: Findings, store: Store, curves: ReadCurves) -> Findings:
+    """Store the summary, after the setting runs that it vouches for."""
+    summary = _summary_run(findings, store)
+    store.write(setting_runs(findings.choice.plan, findings.board, summary, store, curves))
+    [run_id] = store.write([summary])
+    _describe_experiment(store, findings, run_id)
+    return findings._replace(summary=summary.key)
+
+
+def _summary_run(findings: Findings, store: Store) -> Run:
     choice, board = findings.choice, findings.board
     sweep, winner = choice.plan, choice.model.run_id if choice.model else None
+    key, name = uuid.uuid4().hex, "summary"
     state = {
         "format": int(FORMAT_VERSION),
+        "key": key,
         "basis": asdict(sweep.space.basis),
         "target": sweep.grid.spec.data.target,
         "overrides": [redact(override) for override in sweep.grid.overrides],
@@ -99,22 +117,41 @@ def summary_run(findings: Findings, store: Store, start_ms: int) -> Run:
     if winner and board.winner and board.winner.score is not None:
         tags[WINNER_TAG] = winner
         params |= {f"best_{n}": show(v) for n, v in board.winner.setting.parameters().items()}
+        name = f"summary: {standing(board, board.winner)}"
         metrics["best_score"] = board.winner.score
+    # The UI lists the newest first, and the setting runs must fit between this and the trials.
+    start_ms = now_ms() + min(len(board.entries), MOST_SETTINGS)
     return Run(
-        key=uuid.uuid4().hex,
-        name="summary",
+        key=key,
+        name=name,
         params=params,
         tags=common_tags(sweep) | tags,
         metrics=metrics,
         curves={},
-        files={name: text.encode() for name, text in files.items()},
+        files={path: text.encode() for path, text in files.items()},
         start_ms=start_ms,
-        end_ms=now_ms(),
+        end_ms=start_ms,
     )
 
 
-def _text(store: Store, run_id: str, name: str) -> str:
-    text = store.read_file(run_id, name).decode()
-    if "\0" in text:
-        raise DamagedError(f"Part of its {name} is zeroed.")
+def read_state(store: Store, run_id: str) -> dict[str, Any]:
+    with noticing(run_id, ValueError):
+        return json.loads(read_text(store, run_id, "sweep.json"))
+
+
+def read_text(store: Store, run_id: str, name: str) -> str:
+    with noticing(run_id, ValueError):
+        text = store.read_file(run_id, name).decode()
+        if "\0" in text:
+            raise DamagedError(f"Part of its {name} is zeroed.")
     return text
+
+
+def _describe_experiment(store: Store, findings: Findings, run_id: str) -> None:
+    """Name the winner and link the report above the experiment's runs, unless a user's text is."""
+    board = findings.board
+    with suppress(ServiceError):  # this user may log runs, and not edit the experiment
+        if board.winner and store.experiment_tags().get(NOTE_TAG, _WINNER).startswith(_WINNER):
+            report = run_link(store, run_id, "report.html")
+            text = f"{_WINNER}`{standing(board, board.winner)}` [Report]({report})"
+            store.tag_experiment(NOTE_TAG, text)

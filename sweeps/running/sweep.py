@@ -139,6 +139,11 @@ def open_sweep(grid: Grid, frame: Any = None) -> Sweep:
     return Sweep(grid, space, metric, dataset, weights)
 
 
+def open_if_there(grid: Grid) -> Sweep | None:
+    """None if the table or the initial weights are gone."""
+    return open_sweep(grid) if all(file.exists() for file in grid.files.values()) else None
+
+
 def tracking_uri(flag: str | None, grid: Grid | None = None) -> str:
     """A flag beats the environment, which beats the file."""
     in_file = grid.spec.tracking.uri if grid else None

@@ -1,24 +1,35 @@
 """Train what a store lacks, round by round, and record it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from typing import NamedTuple
 
 from gdbase.errors import ServiceError
 from gdbase.wording import counted
 from sweeps.execution.executor import Executor
 from sweeps.execution.placement import Placement
 from sweeps.planning.settings import Setting
-from sweeps.planning.trials import Failure, Trained, Trial
+from sweeps.planning.trials import Curve, Failure, Trained, Trial
 from sweeps.results.ranking import score
 from sweeps.running.budget import budget, check_room
-from sweeps.running.progress import Progress
+from sweeps.running.live import LiveRuns
+from sweeps.running.progress import NOBODY, Progress, Runner
 from sweeps.running.records import Describer
 from sweeps.running.sweep import Sweep
 from sweeps.search.rounds import Round
 from sweeps.tracking.background import in_background
 from sweeps.tracking.recorder import Recorder
 from sweeps.tracking.store import Run, Store, Stored
+
+_REMEMBERED_POINTS = 4_000_000  # of curves, which then needn't be read back for their means
+
+
+class _Services(NamedTuple):
+    executor: Executor
+    recorder: Recorder
+    describer: Describer
+    live: LiveRuns
 
 
 class Dispatcher(ExitStack):
@@ -36,10 +47,12 @@ class Dispatcher(ExitStack):
         super().__init__()
         self._sweep, self._store, self.stored, self._placement = sweep, store, stored, placement
         self._on_progress, self._warn = on_progress, warn
-        self._services: tuple[Executor, Recorder, Describer] | None = None
+        self._services: _Services | None = None
         self._rounds = 0
         self._best = (float("inf"), "")
         self._added: set[str] = set()
+        self._curves: dict[str, Mapping[str, Curve]] = {}  # by key
+        self._points = 0
         self.trained: set[str] = set()
         self.failures: list[Failure] = []
 
@@ -54,12 +67,12 @@ class Dispatcher(ExitStack):
         if not missing or (deadline is not None and time.monotonic() >= deadline):
             return
         trials = [setting.trial(index) for setting, index in missing.values()]
-        executor, recorder, describer = self._services or self._start(trials)
+        executor, recorder, describer, live = self._services or self._start(trials)
         settings = {setting.identity: setting for setting in round_.settings}
         waiting = {name: sum(key in missing for key in s.keys) for name, s in settings.items()}
         for name in (name for name, count in waiting.items() if not count):
             self._note_best(settings[name])
-        done = 0
+        done, leader = 0, NOBODY
         for update in executor.run(trials, keep_state=round_.continued, deadline=deadline):
             recorder.add([describer.describe(*missing[t.key], t) for t in update.trained], deadline)
             for trained in update.trained:
@@ -69,10 +82,24 @@ class Dispatcher(ExitStack):
                 if not waiting[setting.identity]:
                     self._note_best(setting)
             self.failures += update.failed
-            done += len(update.trained) + len(update.failed)
+            ended = [*(t.key for t in update.trained), *(f.trial.key for f in update.failed)]
+            live.end(ended)
+            leader = NOBODY if leader.key in ended else leader
+            for paused in update.paused:
+                if live.wants(paused):
+                    live.show(describer.describe(*missing[paused.key], paused))
+                runner = Runner.of(paused, missing[paused.key][0])
+                leader = runner if runner.key == leader.key else min(leader, runner)
+            done += len(ended)
             self._on_progress(
                 Progress(
-                    self._rounds, done, len(trials), update.work_done, update.workers, self._best[1]
+                    self._rounds,
+                    done,
+                    len(trials),
+                    update.work_done,
+                    update.workers,
+                    self._best[1],
+                    leader.text,
                 )
             )
 
@@ -83,7 +110,7 @@ class Dispatcher(ExitStack):
         """
         if self._services is None:
             return
-        recorder = self._services[1]
+        recorder = self._services.recorder
         whole = recorder.flush(deadline)
         waiting = {key for key in self.trained if not self.stored[key].run_id}
         lost = waiting - recorder.ids.keys()
@@ -104,6 +131,12 @@ class Dispatcher(ExitStack):
         self.stored[run.key] = Stored(run_id, "", dict(run.metrics))
         self._added.add(run.key)
 
+    def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
+        """As the store's, but without asking it for what was trained just now."""
+        ours = {self.stored[k].run_id: own for k, own in self._curves.items() if k in self.stored}
+        found = self._store.curves([run_id for run_id in run_ids if run_id not in ours], metric)
+        return found | {run_id: ours[run_id][metric] for run_id in run_ids if run_id in ours}
+
     def made(self, run_id: str) -> bool:
         return any(self.stored[key].run_id == run_id for key in self.trained | self._added)
 
@@ -117,7 +150,7 @@ class Dispatcher(ExitStack):
         self._services = None
         super().close()
 
-    def _start(self, trials: list[Trial]) -> tuple[Executor, Recorder, Describer]:
+    def _start(self, trials: list[Trial]) -> _Services:
         sweep, placement = self._sweep, self._placement
         cost = budget(sweep.dataset, trials, placement.workers, sweep.curve_points)
         check_room(cost, trains_here=placement.address is None, store_folder=self._store.folder)
@@ -132,13 +165,17 @@ class Dispatcher(ExitStack):
         executor.start()
         prepared.result()
         recorder = self.enter_context(Recorder(self._store, self._warn))
-        self._services = executor, recorder, describer.result()
+        live = self.enter_context(LiveRuns(self._store, sweep))
+        self._services = _Services(executor, recorder, describer.result(), live)
         return self._services
 
     def _keep(self, trained: Trained) -> None:
         metrics = {n: trained.metrics[n] for n in self._sweep.metric.needs if n in trained.metrics}
         self.stored[trained.key] = Stored("", trained.outcome, metrics)
         self.trained.add(trained.key)
+        if self._points < _REMEMBERED_POINTS:
+            self._curves[trained.key] = trained.curves
+            self._points += sum(len(curve.steps) + 50 for curve in trained.curves.values())
 
     def _note_best(self, setting: Setting) -> None:
         metric = self._sweep.metric

@@ -225,6 +225,13 @@ class Dataset:
             rows = self._partition.training(fold)
         return Rows(self._table, rows, self._roles)
 
+    def scored_rows(self) -> str:
+        """Identify the rows and targets that rank, whichever columns a grid makes its inputs."""
+        scored = hashlib.sha256(repr((self.rows, self.targets, self.task)).encode())
+        for rows in map(self._scored, range(self.folds)):
+            scored.update(rows.tobytes() + self._truth(rows).tobytes())
+        return scored.hexdigest()
+
     def _scored(self, fold: int | None) -> Indices:
         held_out = self._partition.validation(fold)
         return held_out if len(held_out) else self._partition.training(fold)

@@ -156,8 +156,8 @@ class _LazyStore:
             )
         if not content:
             raise DamagedError(
-                f"Run {run_id} has no file {path}. A diverged run has no model; otherwise the file "
-                "was emptied or removed, or its folder is not on this machine."
+                f"Run {run_id} has no file {path}. A diverged or pruned run has no model; "
+                "otherwise the file was emptied or removed, or its folder is not on this machine."
             )
         return content
 

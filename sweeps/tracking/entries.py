@@ -8,7 +8,7 @@ import numpy as np
 
 from gdbase.errors import InputError
 from sweeps.planning.trials import Curve
-from sweeps.tracking.store import FORMAT_TAG, FORMAT_VERSION, KEY_TAG, Destination, Run
+from sweeps.tracking.store import FORMAT_TAG, FORMAT_VERSION, KEY_TAG, LIVE, Destination, Run
 
 # MLflow's limits, in characters.
 NAME_LENGTH = 250
@@ -49,7 +49,7 @@ def tags_of(run: Run) -> dict[str, str]:
 
 
 def status_of(run: Run) -> str:
-    return "FAILED" if run.failed else "FINISHED"
+    return "RUNNING" if run.kind == LIVE else "FAILED" if run.failed else "FINISHED"
 
 
 def size_of(run: Run) -> int:

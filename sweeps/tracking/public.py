@@ -7,8 +7,9 @@ the tag `sweep.progress = writing <ms> <key>`, and gets `sweep.key` last, togeth
 
 import functools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,18 +22,29 @@ from sweeps.tracking.artifacts import ExperimentFiles, download, upload
 from sweeps.tracking.background import REQUESTS_AT_ONCE, side_by_side
 from sweeps.tracking.links import search_filter
 from sweeps.tracking.mlflow_client import (
+    artifact_repository,
     database_tables,
     is_database,
     open_client,
+    pages,
     reporting,
     unless,
 )
 from sweeps.tracking.store import (
+    DATA_TAG,
     EXPERIMENT_TAGS,
     FORMAT_TAG,
     KEY_TAG,
+    KIND_TAG,
+    KINDS,
+    LIVE,
     OUTCOME_TAG,
+    PRUNED_TAG,
+    ROW_BYTES,
+    SETTING,
+    SOURCE_TAG,
     Destination,
+    Listed,
     Run,
     Stored,
 )
@@ -92,7 +104,8 @@ class PublicStore:
                 if KEY_TAG in has and wanted.items() <= has.items():
                     entries.check_format(has.get(FORMAT_TAG), self.destination)
                     present = {name: numbers[name] for name in metrics if name in numbers}
-                    stored = Stored(run.info.run_id, has.get(OUTCOME_TAG, ""), present)
+                    outcome, pruned = has.get(OUTCOME_TAG, ""), PRUNED_TAG in has
+                    stored = Stored(run.info.run_id, outcome, present, pruned)
                     matches.append((_age(run), has[KEY_TAG], stored))
         found: dict[str, Stored] = {}
         for _, key, stored in sorted(matches, key=lambda match: match[0]):
@@ -122,13 +135,53 @@ class PublicStore:
             return side_by_side(one, run_ids) if self._exists() else [None] * len(run_ids)
 
     def discard(self, run_ids: Sequence[str]) -> None:
+        self._each(run_ids, KINDS, lambda run: self._client.delete_run(run.info.run_id))
+
+    def remove(self, run_ids: Sequence[str], kind: str = LIVE) -> None:
+        def one(run: stock.Run) -> None:
+            if run.info.status == "RUNNING":
+                self._client.set_terminated(run.info.run_id, "KILLED")
+            self._client.delete_tag(run.info.run_id, KEY_TAG)  # in case it can't be deleted
+            self._delete(run.info.run_id)
+
+        self._each(run_ids, (kind,), one)
+
+    def prune(self, run_ids: Sequence[str]) -> None:
+        """MLflow's API can't delete a curve, so only the files go."""
+
+        def one(run: stock.Run) -> None:
+            self._client.set_tag(run.info.run_id, PRUNED_TAG, "true")
+            files = artifact_repository(run.info.artifact_uri, self._secret_uri)
+            for file in files.list_artifacts():
+                files.delete_artifacts(file.path)
+
+        self.remove(run_ids, SETTING)
+        self._each(run_ids, ("trial",), one)
+
+    def size(self, run_ids: Sequence[str]) -> int:
+        def one(run: stock.Run) -> int:
+            run_id, data = run.info.run_id, run.data
+            folders = (self._client.list_artifacts(run_id, each) for each in (None, "model"))
+            points = sum(len(self._client.get_metric_history(run_id, m)) for m in data.metrics)
+            rows = points + len(data.metrics) + len(data.params) + len(data.tags)
+            return ROW_BYTES * rows + sum(file.file_size or 0 for f in folders for file in f)
+
+        return sum(self._each(run_ids, KINDS, one))
+
+    def listing(self) -> list[Listed]:
         with reporting(self._secret_uri):
-            for run_id in run_ids if self._experiment() else ():
-                with unless("RESOURCE_DOES_NOT_EXIST"):
-                    run = self._client.get_run(run_id)
-                    place = run.info.experiment_id, run.info.lifecycle_stage
-                    if place == (self.experiment_id, "active") and KEY_TAG in run.data.tags:
-                        self._client.delete_run(run_id)
+            runs = [*self._search("")] if self._experiment() else []
+        return [
+            Listed(info.run_id, tags[KIND_TAG], tags[DATA_TAG], tags[SOURCE_TAG], end_ms)
+            for info, tags in ((run.info, run.data.tags) for run in runs)
+            if tags.keys() >= {KEY_TAG, KIND_TAG, DATA_TAG, SOURCE_TAG}
+            and (end_ms := info.end_time or info.start_time)
+        ]
+
+    def experiments(self) -> list[str]:
+        with reporting(self._secret_uri):
+            found = pages(self._client.search_experiments) if self._exists() else ()
+            return [experiment.name for experiment in found]
 
     def experiment_tags(self) -> dict[str, str]:
         with reporting(self._secret_uri):
@@ -168,12 +221,24 @@ class PublicStore:
         raise ServiceError(f"{self.uri} doesn't show the experiment that it has just created.")
 
     def _search(self, condition: str) -> Iterator[stock.Run]:
-        token = None
-        while True:
-            page = self._client.search_runs([str(self.experiment_id)], condition, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+        return pages(self._client.search_runs, [str(self.experiment_id)], condition)
+
+    def _each[T](
+        self, run_ids: Sequence[str], kinds: Sequence[str], act: Callable[[stock.Run], T]
+    ) -> list[T]:
+        """Act on those of the runs that a sweep wrote in this experiment, as one of these kinds."""
+
+        def one(run_id: str) -> list[T]:
+            with unless("RESOURCE_DOES_NOT_EXIST"):
+                run = self._client.get_run(run_id)
+                place, tags = (run.info.experiment_id, run.info.lifecycle_stage), run.data.tags
+                ours = KEY_TAG in tags and tags.get(KIND_TAG) in kinds
+                if ours and place == (self.experiment_id, "active"):
+                    return [act(run)]
+            return []
+
+        with reporting(self._secret_uri):
+            return [*chain(*side_by_side(one, run_ids))] if self._experiment() else []
 
     def _whole(self, key: str) -> list[stock.Run]:
         return list(self._search(f"tags.`{KEY_TAG}` = '{key}'"))
@@ -193,6 +258,8 @@ class PublicStore:
     def _write(self, run: Run) -> str:
         if stored := self._whole(run.key):
             kept = min(stored, key=_age).info.run_id
+            if run.kind == LIVE:
+                self._extend(kept, run)
         else:
             kept = self._log_once(run)
         for run_id in self._half_done.pop(run.key, ()):
@@ -226,16 +293,20 @@ class PublicStore:
         key = RunTag(KEY_TAG, tags.pop(KEY_TAG))
         info = self._client.create_run(str(self.experiment_id), run.start_ms, tags).info
         metrics = [Metric(name, float(value), run.end_ms, 0) for name, value in run.metrics.items()]
-        for name, (steps, values) in run.curves.items():
-            points = zip(values.tolist(), steps.tolist(), strict=True)
-            metrics += [Metric(name, value, run.end_ms, step) for value, step in points]
+        metrics += _points(run)
         params = [Param(name, value) for name, value in entries.params_of(run).items()]
         self._client.log_batch(info.run_id, metrics, params, synchronous=True)
         if run.files:
             upload(info.artifact_uri, run.files, self._secret_uri)
-        self._client.set_terminated(info.run_id, entries.status_of(run), run.end_ms)
+        if run.kind != LIVE:
+            self._client.set_terminated(info.run_id, entries.status_of(run), run.end_ms)
         last = [key, RunTag(PROGRESS_TAG, f"written {now_ms()}")]
         self._client.log_batch(info.run_id, tags=last, synchronous=True)
+
+    def _extend(self, run_id: str, run: Run) -> None:
+        known = self._client.get_metric_history(run_id, "loss")
+        last = max((point.step for point in known), default=-1)
+        self._client.log_batch(run_id, [p for p in _points(run) if p.step > last], synchronous=True)
 
     def _clear(self, run_id: str) -> None:
         with suppress(ServiceError), reporting(self._secret_uri):  # it may be cleared already
@@ -247,6 +318,16 @@ class PublicStore:
         # Basic auth lets only managers delete. A copy that stays is harmless: reads take one.
         with unless("PERMISSION_DENIED"):
             self._client.delete_run(run_id)
+
+
+def _points(run: Run) -> list[stock.Metric]:
+    from mlflow.entities import Metric
+
+    return [
+        Metric(name, value, run.end_ms, step)
+        for name, (steps, values) in run.curves.items()
+        for step, value in zip(steps.tolist(), values.tolist(), strict=True)
+    ]
 
 
 def _age(run: stock.Run) -> tuple[int, str]:

@@ -19,7 +19,7 @@ from gdbase.credentials import redact
 from gdbase.errors import DamagedError, InputError, ServiceError
 from sweeps.tracking.connect import database_of, open_store
 from sweeps.tracking.entries import TAG_LENGTH, fitted_values
-from sweeps.tracking.mlflow_client import open_client, reporting, unless
+from sweeps.tracking.mlflow_client import open_client, pages, reporting, unless
 from sweeps.tracking.store import KIND_TAG, Destination, Run, Store
 from sweeps.tracking.watch import Watch
 
@@ -68,8 +68,7 @@ class Registry:
         if not (match := _MODEL_URI.fullmatch(uri)):
             raise InputError(f"{uri} names no version. Write models:/NAME@ALIAS or models:/NAME/3.")
         name, alias, number = match.groups()
-        database = database_of(Destination(self._uri, ""))
-        exists = database is None or Watch(self._uri).call(database.columns)  # or MLflow makes it
+        exists = self._exists()
         if exists and alias and (version := self._aliased(name, alias)):
             return version
         for version in self._versions(name) if exists and number else ():
@@ -128,6 +127,17 @@ class Registry:
                 )
             self._client.set_registered_model_alias(version.name, CHAMPION, str(version.number))
         return True
+
+    def sources(self) -> list[str]:
+        """Return the run id and the source of every version of every model."""
+        with reporting(self._uri):
+            found = pages(self._client.search_model_versions) if self._exists() else ()
+            return [f"{version.run_id} {version.source}" for version in found]
+
+    def _exists(self) -> bool:
+        """Tell it without MLflow, which would make the database."""
+        database = database_of(Destination(self._uri, ""))
+        return database is None or bool(Watch(self._uri).call(database.columns))
 
     def _copies(self, name: str) -> Store:
         return open_store(self._home.secret_uri, f"models/{name}", self._home.artifacts)

@@ -15,9 +15,11 @@ from sweeps.tracking import entries, wire
 from sweeps.tracking.background import side_by_side
 from sweeps.tracking.public import PublicStore
 from sweeps.tracking.session import CONNECT_SECONDS, Session, error_of
-from sweeps.tracking.store import EXPERIMENT_TAGS, FORMAT_VERSION, Destination, Run, Stored
+from sweeps.tracking.store import EXPERIMENT_TAGS, FORMAT_VERSION, Destination, Listed, Run, Stored
 
 _STOCK = "/api/2.0/mlflow"
+_NO_ROUTE = (404, 405)  # the server is of an earlier release
+_UPKEEP_SECONDS = 3600  # a server that goes silent is noticed much sooner, by `Watch`
 
 
 def open_routed(destination: Destination) -> RoutedStore | None:
@@ -104,6 +106,34 @@ class RoutedStore:
     def discard(self, run_ids: Sequence[str]) -> None:
         self._public.discard(run_ids)
 
+    def remove(self, run_ids: Sequence[str]) -> None:
+        self._upkeep("remove", run_ids)
+
+    def prune(self, run_ids: Sequence[str]) -> None:
+        self._upkeep("prune", run_ids)
+
+    def size(self, run_ids: Sequence[str]) -> int:
+        return self._upkeep("size", run_ids) or 0
+
+    def listing(self) -> list[Listed]:
+        if self._experiment() is None:
+            return []
+        reply = self._post("listing")
+        if reply.status_code in _NO_ROUTE:
+            return self._public.listing()
+        return [Listed(*run) for run in self._content(reply)]
+
+    def experiments(self) -> list[str]:
+        return self._public.experiments()
+
+    def _upkeep(self, action: str, run_ids: Sequence[str]) -> Any:
+        if self._experiment() is None:
+            return None
+        reply = self._post(action, seconds=_UPKEEP_SECONDS, json={"run_ids": run_ids})
+        if reply.status_code in (*_NO_ROUTE, wire.OUTSIDE):
+            return getattr(self._public, action)(run_ids)
+        return self._content(reply)
+
     def experiment_tags(self) -> dict[str, str]:
         return {tag["key"]: tag["value"] for tag in (self._experiment() or {}).get("tags", ())}
 
@@ -114,7 +144,7 @@ class RoutedStore:
 
     @functools.cached_property
     def _public(self) -> PublicStore:
-        """For what is rare: deleting, a huge run, or files kept outside the server's folder."""
+        """For what is rare: discarding, a huge run, or files kept outside the server's folder."""
         return PublicStore(self.destination)
 
     def _experiment(self) -> dict[str, Any] | None:

@@ -11,10 +11,20 @@ from sweeps.planning.trials import Curve
 FORMAT_VERSION = "1"
 
 KEY_TAG = "sweep.key"
-KIND_TAG = "sweep.kind"  # trial, refit or summary
+KIND_TAG = "sweep.kind"
 OUTCOME_TAG = "sweep.outcome"
 DATA_TAG = "sweep.data"  # the data's fingerprint
 FORMAT_TAG = "sweep.format"
+PRUNED_TAG = "sweep.pruned"
+GRID_TAG = "sweep.grid"  # the grid file's name, on summaries and on what stands for other things
+SOURCE_TAG = "mlflow.source.name"
+NOTE_TAG = "mlflow.note.content"  # the description of a run or an experiment, in Markdown
+
+LIVE = "live"  # the kind of run that stands in for one that is still training
+SETTING = "setting"  # and of one that stands for a line of a leaderboard
+KINDS = ("trial", "refit", "ensemble", "summary", "registration", LIVE, SETTING)
+
+ROW_BYTES = 240  # a metric, param or tag with its indexes, as measured in SQLite
 
 # Without this tag the UI opens an experiment on traces rather than runs.
 EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
@@ -35,7 +45,7 @@ class Destination:
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A finished run, ready to store. The store adds the key, format and run name tags."""
+    """A run, ready to store. The store adds the key, format and run name tags."""
 
     key: str
     name: str
@@ -48,6 +58,10 @@ class Run:
     end_ms: int
     failed: bool = False  # status FAILED rather than FINISHED
 
+    @property
+    def kind(self) -> str | None:
+        return self.tags.get(KIND_TAG)
+
 
 class Stored(NamedTuple):
     """As much of a stored run as resuming and ranking need."""
@@ -55,6 +69,17 @@ class Stored(NamedTuple):
     run_id: str
     outcome: str  # empty for a summary
     metrics: dict[str, float]  # those asked for that the run has
+    pruned: bool = False  # its files and curves are gone
+
+
+class Listed(NamedTuple):
+    """As much of a stored run as an inventory needs."""
+
+    run_id: str
+    kind: str
+    data: str
+    source: str  # the grid file's path
+    end_ms: int
 
 
 class Backend(Protocol):
@@ -80,6 +105,7 @@ class Backend(Protocol):
         """Store each run whole or not at all, and return the ids in order.
 
         A key that an undeleted run already has is not stored again: that run's id is returned.
+        If it is a `LIVE` one, its curves gain the points that lie past their ends.
         """
 
     def find(self, tags: Mapping[str, str], metrics: Sequence[str]) -> dict[str, Stored]:
@@ -96,6 +122,24 @@ class Backend(Protocol):
 
         An id is ignored unless it is of a run that a sweep wrote in this experiment.
         """
+
+    def remove(self, run_ids: Sequence[str]) -> None:
+        """Remove `LIVE` runs, for good where the store allows. Ignore other ids."""
+
+    def prune(self, run_ids: Sequence[str]) -> None:
+        """Tag trials as pruned, and then free their curves and files. Remove `SETTING` runs.
+
+        Ignore other ids.
+        """
+
+    def size(self, run_ids: Sequence[str]) -> int:
+        """Return about how many bytes of disk the runs take together."""
+
+    def listing(self) -> list[Listed]:
+        """Return every run that a sweep wrote."""
+
+    def experiments(self) -> list[str]:
+        """Return the names of all the store's undeleted experiments."""
 
     def experiment_tags(self) -> dict[str, str]: ...
 

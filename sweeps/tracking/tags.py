@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gdbase.credentials import redact
+from sweeps.tracking.store import SOURCE_TAG
 
 
 def source_tags(grid_file: Path) -> dict[str, str]:
@@ -13,7 +14,7 @@ def source_tags(grid_file: Path) -> dict[str, str]:
     grid_file = grid_file.absolute()
     tags = {
         "mlflow.user": _user(),
-        "mlflow.source.name": str(grid_file),
+        SOURCE_TAG: str(grid_file),
         "mlflow.source.type": "LOCAL",
     }
     if head := _git(grid_file.parent, "rev-parse", "HEAD", "--abbrev-ref", "HEAD"):

@@ -17,7 +17,17 @@ from sweeps.tracking import connect
 from sweeps.tracking.links import runs_link
 from sweeps.tracking.public import PROGRESS_TAG
 from sweeps.tracking.registry import Registry
-from sweeps.tracking.store import DATA_TAG, FORMAT_TAG, KEY_TAG, OUTCOME_TAG, Stored
+from sweeps.tracking.store import (
+    DATA_TAG,
+    FORMAT_TAG,
+    KEY_TAG,
+    KIND_TAG,
+    LIVE,
+    OUTCOME_TAG,
+    SETTING,
+    SOURCE_TAG,
+    Stored,
+)
 from tests.tracking.runs import TRIALS, WEIGHTS, keys_in, keys_of, make_run, make_runs, stock_client
 
 WAYS = {
@@ -264,6 +274,55 @@ def test_the_experiment_opens_on_runs_with_a_saved_view(store):
     assert tags.pop("mlflow.experimentKind") == "custom_model_development"
     [view] = tags
     assert f"viewStateShareKey={view.removeprefix('mlflow.sharedViewState.')}&" in link
+
+
+def test_a_stand_in_runs_grows_and_goes(store):
+    def live(points):
+        return make_run(0, points, tags={KIND_TAG: LIVE}, metrics={}, files={})
+
+    [trial], [run_id] = store.write([make_run(1)]), store.write([live(3)])
+    assert store.write([live(6), live(6)]) == store.write([live(4)]) * 2 == [run_id] * 2
+    client = stock_client(store)
+    run = client.get_run(run_id)
+    assert (run.info.status, run.info.end_time) == ("RUNNING", None)
+    assert run.data.metrics["loss"] == live(6).curves["loss"].values[-1]
+    assert sorted(point.step for point in client.get_metric_history(run_id, "loss")) == [
+        *range(0, 12, 2)
+    ]
+    store.remove([run_id, trial, "0" * 32])
+    assert [run.info.run_id for run in client.search_runs([store.experiment_id])] == [trial]
+    assert store.write([live(3)]) != [run_id]
+
+
+def test_pruning_keeps_scores_and_touches_only_this_experiments_trials(store, reopen, name):
+    tags = {**TRIALS, SOURCE_TAG: "/a/grid.yaml"}
+    kinds = ("trial", "trial", "refit", SETTING)
+    runs = [make_run(n, tags=tags | {KIND_TAG: kind}) for n, kind in enumerate(kinds)]
+    pruned, kept, refit, setting = ids = store.write(runs)
+    [foreign] = reopen(name + "2").write([make_run(9)])
+    assert {name, name + "2"} <= {*store.experiments()}
+    assert sorted(store.listing()) == sorted(
+        (run_id, run.kind, "f00d", "/a/grid.yaml", run.end_ms)
+        for run_id, run in zip(ids, runs, strict=True)
+    )
+    before = store.size([pruned])
+    for _ in range(2):
+        store.prune([pruned, refit, setting, foreign])
+    assert store.size([pruned]) < before - 500
+    assert [*store.find({}, ["val_rmse"]).values()] == [
+        Stored(run_id, "", {"val_rmse": run.metrics["val_rmse"]}, run_id == pruned)
+        for run_id, run in zip(ids[:3], runs, strict=False)
+    ]
+    files = store.read_files([pruned, kept, refit, foreign], WEIGHTS)
+    assert [*map(bool, files)] == [False, True, True, True]
+    assert stock_client(store).get_run(pruned).data.params == runs[0].params
+
+
+def test_an_experiments_tag_can_be_changed(store):
+    store.prepare()
+    for value in "ab":
+        store.tag_experiment("note", value)
+    assert store.experiment_tags()["note"] == "b"
 
 
 def test_registry(store):

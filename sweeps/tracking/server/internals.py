@@ -8,6 +8,7 @@ import os
 import secrets
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from flask import Flask
@@ -50,7 +51,7 @@ def stock_app(uri: str, artifacts: str, extend: Callable[[Flask], None], auth: b
 
 
 def _guarded_app(users: str) -> Any:
-    """Add basic auth. The bulk routes ask what MLflow asks for searching, and for logging runs."""
+    """Add basic auth. The bulk routes ask what MLflow asks for searching, logging and deleting."""
     if users.startswith(sqlite.PREFIX):  # a tracking file gets passed around; password hashes don't
         users = sqlite.uri_of(sqlite.path_of(users).with_name("basic_auth.db"))
     settings = configparser.ConfigParser()
@@ -74,16 +75,19 @@ def _guarded_app(users: str) -> Any:
     may_create, readable = auth._authorize_create_in_experiment, auth.filter_experiment_ids
     need, run, parent = auth.Requirement, auth.RESOURCE_TYPE_RUN, auth.RESOURCE_TYPE_EXPERIMENT
 
-    def may_write() -> bool:
-        update = need(run, "*", "update", fallback_if_no_grant=((parent, experiment_id()),))
-        return bool(experiment_id()) and may_create(experiment_id(), run, [update])
+    def may(action: str) -> bool:
+        wanted = need(run, "*", action, fallback_if_no_grant=((parent, experiment_id()),))
+        return bool(experiment_id()) and may_create(experiment_id(), run, [wanted])
 
     def may_read() -> bool:
         return bool(experiment_id() and readable([experiment_id()]))
 
     auth.BEFORE_REQUEST_VALIDATORS[f"{wire.ROUTES}/format", "GET"] = lambda: True
-    for route, may in {"write": may_write, "find": may_read, "curves": may_read}.items():
-        auth.BEFORE_REQUEST_VALIDATORS[f"{wire.ROUTES}/{route}", "POST"] = may
+    validators: dict[str, Callable[[], bool]] = {"prune": partial(may, "delete")}
+    validators |= dict.fromkeys(("write", "remove"), partial(may, "update"))
+    validators |= dict.fromkeys(("find", "curves", "size", "listing"), may_read)
+    for route, validator in validators.items():
+        auth.BEFORE_REQUEST_VALIDATORS[f"{wire.ROUTES}/{route}", "POST"] = validator
     try:
         return auth.create_app()
     except MlflowException as error:

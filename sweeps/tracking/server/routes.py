@@ -40,6 +40,12 @@ class _Curves(BaseModel):
     metric: _Name
 
 
+class _Runs(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    run_ids: list[_Name]
+
+
 class _OutsideError(Exception):
     """The experiment keeps its files outside the server's folder, so the route won't write them."""
 
@@ -105,7 +111,7 @@ def add_routes(app: Flask, destination: Destination, database: Database) -> None
         name = action.__name__.removeprefix("_")
         app.add_url_rule(f"{wire.ROUTES}/{name}", f"gdsweep_{name}", view, methods=["POST"])
 
-    for action in (_write, _find, _curves):
+    for action in (_write, _find, _curves, _remove, _prune, _size, _listing):
         add(action)
     app.add_url_rule(
         f"{wire.ROUTES}/format", "gdsweep_format", lambda: {"gdsweep_format": FORMAT_VERSION}
@@ -134,6 +140,22 @@ def _curves(store: BulkStore, body: bytes) -> list[Any]:
         (run_id, steps.tolist(), values.tolist())
         for run_id, (steps, values) in store.curves(query.run_ids, query.metric).items()
     ]
+
+
+def _remove(store: BulkStore, body: bytes) -> None:
+    store.remove(_Runs.model_validate_json(body).run_ids)
+
+
+def _prune(store: BulkStore, body: bytes) -> None:
+    store.prune(_Runs.model_validate_json(body).run_ids)
+
+
+def _size(store: BulkStore, body: bytes) -> int:
+    return store.size(_Runs.model_validate_json(body).run_ids)
+
+
+def _listing(store: BulkStore, _: bytes) -> list[Any]:
+    return store.listing()
 
 
 def limit_size(app: ASGIApp) -> ASGIApp:

@@ -8,6 +8,7 @@ import socket
 import sys
 import warnings
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import uvicorn
@@ -30,11 +31,6 @@ _SWITCHED_OFF = NO_TELEMETRY | {
     "MLFLOW_ENABLE_WORKSPACES": "false",
 }
 _SHUTDOWN_SECONDS = 5
-# A browser's first visit would otherwise open the assistant's panel, and the GenAI mode.
-_FIRST_VISIT = b"""<head><script>
-localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
-localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
-</script>"""
 
 
 def serve(uri: str, artifacts: str | None, host: str, port: int, auth: bool) -> int:
@@ -107,7 +103,7 @@ def _app(destination: Destination, database: Database | None, auth: bool) -> Any
     warnings.filterwarnings("ignore", "starlette.middleware.wsgi is deprecated")  # MLflow's to fix
 
     def extend(app: Flask) -> None:
-        app.after_request(_set_up_first_visit)
+        app.after_request(_add_script)
         if database:
             add_routes(app, destination, database)
 
@@ -115,10 +111,11 @@ def _app(destination: Destination, database: Database | None, auth: bool) -> Any
     return limit_size(stock_app(destination.secret_uri, str(destination.artifacts), extend, auth))
 
 
-def _set_up_first_visit(response: Response) -> Response:
+def _add_script(response: Response) -> Response:
     if request.path == "/" and response.status_code == 200:
         response.direct_passthrough = False
-        response.set_data(response.get_data().replace(b"<head>", _FIRST_VISIT, 1))
+        head = b"<head><script>%s</script>" % Path(__file__).with_name("visit.js").read_bytes()
+        response.set_data(response.get_data().replace(b"<head>", head, 1))
     return response
 
 

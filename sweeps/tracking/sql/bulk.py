@@ -1,8 +1,9 @@
 """The bulk writer: an MLflow store reached by SQL, with hundreds of runs in a transaction."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from sweeps.planning.trials import Curve
 from sweeps.tracking import entries
 from sweeps.tracking.artifacts import PROXIED, ExperimentFiles, download, local_folder
 from sweeps.tracking.background import REQUESTS_AT_ONCE, side_by_side
+from sweeps.tracking.sql import upkeep
 from sweeps.tracking.sql.batch import Batch
 from sweeps.tracking.sql.database import Connection, Database
 from sweeps.tracking.sql.keys import KeyIndex
@@ -22,11 +24,17 @@ from sweeps.tracking.store import (
     EXPERIMENT_TAGS,
     FORMAT_TAG,
     KEY_TAG,
+    KINDS,
+    LIVE,
     OUTCOME_TAG,
+    SETTING,
     Destination,
+    Listed,
     Run,
     Stored,
 )
+
+_ADD_TAG = "INSERT INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?) ON CONFLICT"
 
 
 class Experiment(NamedTuple):
@@ -92,6 +100,7 @@ class BulkStore:
             values = [KEY_TAG, FORMAT_TAG, OUTCOME_TAG, *metrics, experiment.id]
             values += [part for tag in wanted.items() for part in tag]
             rows = connection.query(_find_statement(len(wanted), len(metrics)), values)
+            pruned = upkeep.pruned_runs(connection)
         for version in {row[2] for row in rows}:
             entries.check_format(version, self.destination)
         found: dict[str, Stored] = {}
@@ -102,7 +111,7 @@ class BulkStore:
                     for name, number in zip(metrics, numbers, strict=True)
                     if number is not None
                 }
-                found[key] = Stored(run_id, outcome or "", present)
+                found[key] = Stored(run_id, outcome or "", present, run_id in pruned)
         return found
 
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
@@ -127,11 +136,7 @@ class BulkStore:
         if not self._exists():
             return [None] * len(run_ids)
         with self._database.connect() as connection:
-            if self._moves is None and (folder := self._database.folder):
-                self._moves = find_moves(connection, folder, self.destination)
-            sql = "SELECT artifact_uri FROM runs WHERE run_uuid = ?"
-            rows = [connection.query(sql, [run_id]) for run_id in run_ids]
-        places = [self._resolve(moved(r[0][0], self._moves or {})) if r else "" for r in rows]
+            places = self._places(connection, run_ids)
         at_once = 1 if places and local_folder(places[0]) else REQUESTS_AT_ONCE
         return side_by_side(lambda place: download(place, path) if place else None, places, at_once)
 
@@ -147,6 +152,46 @@ class BulkStore:
                     (now_ms(), run_id, self.experiment_id, KEY_TAG),
                 )
 
+    def remove(self, run_ids: Sequence[str], kind: str = LIVE) -> None:
+        for connection, some in self._own(run_ids, (kind,)):
+            with connection.transaction("upkeep"):
+                upkeep.delete_runs(connection, some)
+
+    def prune(self, run_ids: Sequence[str]) -> None:
+        if not (run_ids and self._exists()):
+            return
+        record_moves(self._database, self.destination)  # a copy must not prune its original
+        self.remove(run_ids, SETTING)
+        for connection, some in self._own(run_ids, ("trial",)):
+            # A run's own location can be anything. Only its folder in the experiment's is ours.
+            folder = self._folder_for_writing(self._active_experiment(connection).location)
+            with connection.transaction("upkeep"):
+                upkeep.strip_runs(connection, some)
+            ExperimentFiles(folder).discard(some)
+        self._database.shrink()
+
+    def size(self, run_ids: Sequence[str]) -> int:
+        total = 0
+        for connection, some in self._own(run_ids, KINDS):
+            folders = map(local_folder, self._places(connection, some))
+            total += sum(upkeep.folder_bytes(each.parent) for each in folders if each)
+            total += upkeep.row_bytes(connection, some)
+        return total
+
+    def listing(self) -> list[Listed]:
+        if not self._exists():
+            return []
+        with self._database.connect() as connection:
+            experiment = self._experiment(connection)
+            return upkeep.listed_runs(connection, experiment.id) if experiment else []
+
+    def experiments(self) -> list[str]:
+        if not self._exists():
+            return []
+        with self._database.connect() as connection:
+            sql = "SELECT name FROM experiments WHERE lifecycle_stage = 'active'"
+            return [name for (name,) in connection.query(sql)]
+
     def experiment_tags(self) -> dict[str, str]:
         if not self._exists():
             return {}
@@ -157,7 +202,30 @@ class BulkStore:
 
     def tag_experiment(self, key: str, value: str) -> None:
         with self._database.connect() as connection:
-            self._add_tag(connection, key, value)
+            connection.query(
+                f"{_ADD_TAG} (key, experiment_id) DO UPDATE SET value = excluded.value",
+                (self.experiment_id, key, value),
+            )
+
+    def _own(
+        self, run_ids: Sequence[str], kinds: Sequence[str]
+    ) -> Iterator[tuple[Connection, list[str]]]:
+        """Yield, some at a time, those runs that are this experiment's and of these kinds."""
+        if not (run_ids and self._exists()):
+            return
+        with self._database.connect() as connection:
+            experiment = self._experiment(connection)
+            for some in batched(run_ids, upkeep.IDS_AT_ONCE, strict=False):
+                if experiment and (own := upkeep.own_runs(connection, experiment.id, some, kinds)):
+                    yield connection, own
+
+    def _places(self, connection: Connection, run_ids: Sequence[str]) -> list[str]:
+        """Return where each run's files are: nowhere if there is no such run."""
+        if self._moves is None and (folder := self._database.folder):
+            self._moves = find_moves(connection, folder, self.destination)
+        sql = "SELECT artifact_uri FROM runs WHERE run_uuid = ?"
+        rows = [connection.query(sql, [run_id]) for run_id in run_ids]
+        return [self._resolve(moved(r[0][0], self._moves or {})) if r else "" for r in rows]
 
     def _resolve(self, location: str) -> str:
         """Return where a location really is: a server's own lie under the artifact root."""
@@ -251,11 +319,7 @@ class BulkStore:
         )
 
     def _add_tag(self, connection: Connection, key: str, value: str) -> None:
-        connection.query(
-            "INSERT INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?) "
-            "ON CONFLICT DO NOTHING",
-            (self.experiment_id, key, value),
-        )
+        connection.query(f"{_ADD_TAG} DO NOTHING", (self.experiment_id, key, value))
 
     def _active_experiment(self, connection: Connection) -> Experiment:
         experiment = self._experiment(connection)
@@ -292,6 +356,8 @@ class BulkStore:
                 if keys.catch_up(connection):  # one took it: our ids no longer come last
                     batch.discard(batch.runs)
                     stored = stage()
+                grown = {i: runs[key] for key, i in stored.items() if runs[key].kind == LIVE}
+                upkeep.extend_curves(connection, grown)
                 connection.insert(batch.parts, batch.await_files)
         except Exception:
             self._discard_uncommitted(connection, batch, identity)

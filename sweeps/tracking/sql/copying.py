@@ -29,7 +29,7 @@ def _lines(group: Group) -> str:
 
 def _cells(column: Sequence[Any]) -> Iterable[str]:
     if not isinstance(column[0], str):
-        return map(str, column)
+        return ["\\N" if cell is None else str(cell) for cell in column]
     whole = "".join(column)
     if whole.isprintable() and "\\" not in whole:
         return column

@@ -73,6 +73,9 @@ class Database(Protocol):
     def tune(self) -> None:
         """Ready the database for searches over very many runs, leaving its schema as it is."""
 
+    def shrink(self) -> None:
+        """Give the room of deleted rows back, as far as that is safe beside other users."""
+
     def connect(self) -> AbstractContextManager[Connection]: ...
 
 

@@ -4,6 +4,9 @@ An id is 8 hex digits for the experiment, 16 decimal digits of microseconds, and
 digits. Ids ascend in the order of their commits, which does two things. MLflow's indexes grow at
 one end, so a run costs the same in a store of any size. And what other writers have added is
 found by reading only past the last id seen, although no index covers a tag's value.
+
+MLflow's comparison page names a run by its id's first 8 digits. So a setting's run, which no other
+writer repeats, starts with its rank instead.
 """
 
 import hashlib
@@ -13,7 +16,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 
 from sweeps.tracking.sql.database import Connection
-from sweeps.tracking.store import KEY_TAG, Run
+from sweeps.tracking.store import KEY_TAG, SETTING, Run
 
 _IDS_PER_QUERY = 500
 
@@ -62,9 +65,13 @@ class KeyIndex:
         first = max(time.time_ns() // 1000, last + 1)
         ours = secrets.token_hex(4)  # two writers must never take, and then clear, one folder
         return {
-            f"{self._prefix}{microsecond:016d}{ours}": run
+            f"{self._start_of(run)}{microsecond:016d}{ours}": run
             for microsecond, run in enumerate(runs, first)
         }
+
+    def _start_of(self, run: Run) -> str:
+        rank = run.metrics.get("rank", 0) if run.kind == SETTING else 0
+        return f"{rank:08.0f}" if 0 < rank < 1e7 else self._prefix
 
 
 def _undeleted(connection: Connection, run_ids: Sequence[str]) -> list[tuple[int, str]]:

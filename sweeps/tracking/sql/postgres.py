@@ -79,6 +79,9 @@ class PostgresDatabase:
     def tune(self) -> None:
         """PostgreSQL gathers its own statistics."""
 
+    def shrink(self) -> None:
+        """PostgreSQL reuses the room by itself. VACUUM FULL would lock the whole team out."""
+
     @contextmanager
     def connect(self) -> Iterator[PostgresConnection]:
         try:

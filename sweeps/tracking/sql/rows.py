@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from sweeps.tracking.entries import NAME_LENGTH, fitted, params_of, status_of, tags_of
 from sweeps.tracking.sql.database import Group, Inserts
-from sweeps.tracking.store import Run
+from sweeps.tracking.store import LIVE, Run
 
 _RUN_COLUMNS = (
     *("experiment_id", "lifecycle_stage", "source_type"),
@@ -36,7 +36,7 @@ def tables_of(
             fitted(run.tags.get("mlflow.user", "unknown"), NAME_LENGTH),
             status_of(run),
             run.start_ms,
-            run.end_ms,
+            None if run.kind == LIVE else run.end_ms,
             artifact_uri(location, run_id),
         )
         for run_id, run in runs.items()

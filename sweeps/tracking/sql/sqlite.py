@@ -94,6 +94,10 @@ class SqliteDatabase:
                 for row in _STATISTICS:
                     connection.query("INSERT INTO sqlite_stat1 VALUES (?, ?, ?)", row)
 
+    def shrink(self) -> None:
+        with self.connect() as connection:
+            connection.query("VACUUM")
+
     @contextmanager
     def connect(self, mode: str = "rw") -> Iterator[SqliteConnection]:
         # Readers open for writing too: one of them may have to roll back a killed writer's work.

@@ -105,6 +105,13 @@ def test_the_routes_allow_what_mlflows_own_do(server, adas, on_experiment, on_ru
     assert statuses == [200 if allowed else 403 for allowed in (reads, reads, writes)]
     assert len(adas.find(TRIALS, [])) == 1 + writes
 
+    upkeep = {
+        route: post(server, user, adas, route, json={"run_ids": []}).ok
+        for route in ("size", "listing", "remove", "prune")
+    }
+    deletes = stock("delete", run_id=run_id).ok
+    assert upkeep == {"size": reads, "listing": reads, "remove": writes, "prune": deletes}
+
 
 def test_a_reader_is_stopped_before_training_but_gets_a_link(server, adas, name):
     bobs = as_user(server, "bob", name)
