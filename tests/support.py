@@ -1,15 +1,21 @@
 """Write grid files, run the command, and read a store with the stock MLflow client."""
 
+import io
 import json
+import os
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import sweeps
+from sweeps.cli import main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 SWEEP = [sys.executable, "-m", "sweeps"]
+_BRIEF = ("init", "plan", "best", "report", "predict", "export", "list", "prune")
 DIABETES = {"path": str(EXAMPLES / "diabetes.csv"), "target": "progression"}
 PENGUINS = {"path": str(EXAMPLES / "penguins.csv"), "target": "species"}
 
@@ -28,12 +34,36 @@ def run_grid(path):
 
 
 def sweep(*arguments, code=0, **options):
-    done = subprocess.run(
-        [*SWEEP, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options
-    )
+    """Run a command. One that needs no process of its own is spared the start of one."""
+    words = [*map(str, arguments)]
+    brief = "--no-ray" in words or words[:1] in [[name] for name in _BRIEF]
+    if brief and options.keys() <= {"cwd"}:
+        with chdir(options.get("cwd", ".")):
+            done = _in_this_process(words)
+    else:
+        done = subprocess.run(
+            [*SWEEP, *words], capture_output=True, text=True, timeout=180, **options
+        )
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def _in_this_process(words):
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with (
+        patch("sys.argv", ["sweep", *words]),
+        patch("signal.signal"),
+        patch("gc.set_threshold"),
+        patch.dict(os.environ),
+        redirect_stdout(out),
+        redirect_stderr(err),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+    return subprocess.CompletedProcess(words, code, out.getvalue(), err.getvalue())
 
 
 def sweep_json(*arguments, **options):

@@ -34,8 +34,8 @@ class States:
 
     def __init__(self, fingerprint: str, initial_weights: tuple[Layer, ...] | None) -> None:
         scope = f"{NUMERICS_VERSION} {fingerprint} {weights_digest(initial_weights)}"
-        self._checkpoints = _Checkpoints(digest(scope)[:16])
-        self._ends = _Checkpoints(digest(f"ends {scope}")[:16])  # of long trainings
+        self._checkpoints = _Checkpoints("checkpoints", digest(scope)[:16])
+        self._ends = _Checkpoints("ends", digest(scope)[:16])  # of long trainings
         self._paused: dict[Hashable, Saved] = {}
         self._kept: OrderedDict[Hashable, Saved] = OrderedDict()
         self._kept_bytes = 0
@@ -108,8 +108,8 @@ class States:
 class _Checkpoints:
     """A file for each training. A full disk or a damaged file only costs training time."""
 
-    def __init__(self, scope: str) -> None:
-        self._scope = scope
+    def __init__(self, kind: str, scope: str) -> None:
+        self._kind, self._scope = kind, scope
         self._names: set[str] = set()
         self._written = 0  # bytes, since the folder was last trimmed
         self._trim()
@@ -131,7 +131,7 @@ class _Checkpoints:
 
     @cached_property
     def _folder(self) -> Path:
-        return cache_folder("checkpoints")
+        return cache_folder(self._kind)
 
     def __bool__(self) -> bool:
         return bool(self._names)

@@ -105,4 +105,4 @@ def test_a_terminal_gets_a_progress_bar():
 def test_version_and_completion():
     assert sweep("--version").stdout == f"gdsweep {version('gdsweep')}\n"
     asking = {"_SWEEP_COMPLETE": "complete_bash", "COMP_WORDS": "sweep p", "COMP_CWORD": "1"}
-    assert sweep(env=os.environ | asking).stdout.split() == ["plan", "predict"]
+    assert sweep(env=os.environ | asking).stdout.split() == ["plan", "predict", "prune"]

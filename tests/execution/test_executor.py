@@ -22,8 +22,9 @@ from tests.execution.support import trials_of, write_table
 
 @pytest.fixture(autouse=True)
 def checkpoints(tmp_path, monkeypatch):
-    monkeypatch.setattr(states, "cache_folder", lambda name: tmp_path)
-    return tmp_path
+    monkeypatch.setattr(states, "cache_folder", lambda name: tmp_path / name)
+    (tmp_path / "checkpoints").mkdir()
+    return tmp_path / "checkpoints"
 
 
 @pytest.fixture

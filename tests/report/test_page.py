@@ -177,7 +177,10 @@ def test_a_column_has_one_notation():
     board = board_of(
         full_grid(alpha=[1e-5, 0.1]), lambda p, seed, _: 23608 + 1500 * seed + p["alpha"], seeds=2
     )
-    assert result_columns(board, 2) == {"val_rmse": ["24358"] * 2, "std err": ["750"] * 2}
+    assert result_columns(board, board.entries) == {
+        "val_rmse": ["24358"] * 2,
+        "std err": ["750"] * 2,
+    }
     assert value_columns(board, 2) == {"alpha": ["0.00001", "0.1"]}
     assert written([1.25e-9, 300.0, "full"]) == ["1.25e-09", "3e+02", "full"]
 

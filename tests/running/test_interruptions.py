@@ -70,6 +70,7 @@ def test_kills_at_many_moments_lose_and_double_nothing():
     assert_each_point_once(1000)
     with closing(sqlite3.connect("mlflow.db")) as db:
         query = "SELECT count(*) FROM metrics WHERE key IN ('loss', 'val_loss')"
+        query += " AND run_uuid IN (SELECT run_uuid FROM tags WHERE value = 'trial')"
         assert db.execute(query).fetchone()[0] == 1000 * 2 * 101
     assert len(runs("summary")) >= 1
 

@@ -69,10 +69,10 @@ def test_a_long_run_shows_while_it_trains_and_never_counts(stop):
 @pytest.mark.parametrize("more", [{}, {"patience": 3, "alpha": [0.001, 0.1]}])
 def test_more_epochs_continue_a_long_run_with_the_same_bits(monkeypatch, tmp_path, more):
     grid = {"alpha": [0.001, 0.01], "hidden": 4, "optimizer": "adam", "decay": 0.01} | more
-    monkeypatch.setattr("sweeps.execution.states.cache_folder", lambda _: tmp_path / "states")
-    (tmp_path / "states").mkdir()
+    monkeypatch.setattr("sweeps.execution.states.cache_folder", lambda name: tmp_path / name)
+    (tmp_path / "ends").mkdir()
     fresh = run_grid(write_grid(grid | {"epochs": 30}, name="fresh"))
-    assert not [*(tmp_path / "states").iterdir()]  # short runs leave nothing
+    assert not [*(tmp_path / "ends").iterdir()]  # short runs leave nothing
 
     monkeypatch.setattr(packs, "LONG_SECONDS", 0)
     run_grid(write_grid(grid | {"epochs": 10}))

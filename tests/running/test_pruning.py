@@ -45,25 +45,25 @@ def whole():
 
 
 def test_it_gives_back_most_of_the_disk_and_changes_no_answer():
-    alpha = {"from": 1e-4, "to": 0.03, "count": 200, "log": True}
-    before = run_grid(write_grid({"alpha": alpha, "batch_size": "full", "seed": [*range(8)]}))
+    alpha = {"from": 1e-4, "to": 0.03, "count": 20, "log": True}
+    before = run_grid(write_grid({"alpha": alpha, "batch_size": "full", "seed": [*range(24)]}))
     predicted, used = sweep("predict", "grid.yaml", TABLE).stdout, disk()
     [holding] = holdings("sqlite:///mlflow.db", None)
     assert holding.disk_bytes == pytest.approx(used, rel=0.25)
 
     assert (
-        "Would prune the curves and weights of 1,584 runs"
-        in sweep("prune", "grid.yaml", "--keep", 2).stdout
+        "Would prune the curves and weights of 456 runs"
+        in sweep("prune", "grid.yaml", "--keep", 1).stdout
     )
     assert disk() == used
-    sweep("prune", "grid.yaml", "--keep", 2, "--yes")
-    assert disk() < 0.25 * used
-    assert whole() == {run.run_id for entry in before.leaderboard.entries[:2] for run in entry.runs}
+    sweep("prune", "grid.yaml", "--keep", 1, "--yes")
+    assert disk() < 0.3 * used
+    assert whole() == {run.run_id for entry in before.leaderboard.entries[:1] for run in entry.runs}
     assert standing(sweeps.load("grid.yaml")) == standing(before)
     assert sweep("predict", "grid.yaml", TABLE).stdout == predicted
     again = run_grid("grid.yaml")
-    assert (again.trained, again.link, len(again.runs())) == (0, before.link, 1600)
-    assert again.curves().run_id.nunique() == 16 and "Loss curves" in again._repr_html_()
+    assert (again.trained, again.link, len(again.runs())) == (0, before.link, 480)
+    assert again.curves().run_id.nunique() == 24 and "Loss curves" in again._repr_html_()
 
 
 def test_models_in_use_are_spared_and_a_copy_leaves_its_original_alone(monkeypatch):

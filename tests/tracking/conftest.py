@@ -31,7 +31,7 @@ def sqlite_uri(tmp_path):
     return f"sqlite:///{tmp_path}/mlflow.db"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def postgres():
     if services.postgres_programs() is None:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("needs PostgreSQL")
@@ -39,19 +39,19 @@ def postgres():
         yield cluster
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def postgres_uri(postgres):
     return postgres.new_database("shared")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def ours(tmp_path_factory):
     """`sweep ui` on a new SQLite store."""
     with services.our_server(tmp_path_factory.mktemp("ours")) as server:
         yield server
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def stock(tmp_path_factory):
     """Plain `mlflow ui`, in a folder where the bulk writer has made a store with one run."""
     folder = tmp_path_factory.mktemp("stock")

@@ -40,7 +40,7 @@ class _Curves(BaseModel):
     metric: _Name
 
 
-class _Runs(BaseModel):
+class _RunIds(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     run_ids: list[_Name]
@@ -143,15 +143,15 @@ def _curves(store: BulkStore, body: bytes) -> list[Any]:
 
 
 def _remove(store: BulkStore, body: bytes) -> None:
-    store.remove(_Runs.model_validate_json(body).run_ids)
+    store.remove(_RunIds.model_validate_json(body).run_ids)
 
 
 def _prune(store: BulkStore, body: bytes) -> None:
-    store.prune(_Runs.model_validate_json(body).run_ids)
+    store.prune(_RunIds.model_validate_json(body).run_ids)
 
 
 def _size(store: BulkStore, body: bytes) -> int:
-    return store.size(_Runs.model_validate_json(body).run_ids)
+    return store.size(_RunIds.model_validate_json(body).run_ids)
 
 
 def _listing(store: BulkStore, _: bytes) -> list[Any]:
