@@ -101,6 +101,7 @@ def _check(node: Node, depth: int, known: dict[int, Any]) -> tuple[int, int, int
         message = f"has the tag {shown(node.tag)}, which means nothing here. {_QUOTE_IT}"
         raise ParseError(_line(node), message)
     if isinstance(node, ScalarNode):
+        _join_surrogates(node)
         return 1, len(node.value), 0
     if id(node) not in known:
         known[id(node)] = None
@@ -121,11 +122,20 @@ def _check_keys(mapping: MappingNode) -> None:
     for key, _ in mapping.value:
         if not isinstance(key, ScalarNode) or not key.value:
             raise ParseError(_line(key), f"has a key that is not a name. {_QUOTE_IT}")
+        _join_surrogates(key)
         if (first := written.setdefault(key.value, key)) is not key:
             message = f"is written twice, first on line {_line(first)}. Keep one."
             raise ParseError(_line(key), f"{shown(key.value)} {message}")
         if key.tag != _STANDARD + "merge":
             key.tag = _STANDARD + "str"
+
+
+def _join_surrogates(node: ScalarNode) -> None:
+    """JSON escapes a character such as an emoji in two halves, which ruamel.yaml leaves apart."""
+    try:
+        node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeDecodeError:
+        raise ParseError(_line(node), "has a \\u escape of half a character. Type it.") from None
 
 
 def _explained(error: MarkedYAMLError, lines: list[str]) -> ParseError:

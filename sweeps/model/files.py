@@ -12,6 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from gdbase.errors import DamagedError, InputError
+from gdbase.wording import shown
 from gdengine import Layer, Network, check_layers
 from sweeps.table.encoding import Classes, Encoding
 
@@ -149,6 +150,8 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} can't be read: {error.strerror}.") from None
+    except ValueError:
+        raise InputError(f"{shown(str(path))} can't name a file. Retype it.") from None
 
 
 def parse_safetensors(source: str, content: bytes) -> tuple[Tensors, Mapping[str, str]]:
