@@ -61,7 +61,7 @@ def first_page(folder):
             server.terminate()
 
 
-def time_case(rows, grid, times):
+def time_case(rows, grid, times, earlier):
     with tempfile.TemporaryDirectory() as folder:
 
         def sweep(label, *arguments):
@@ -84,6 +84,16 @@ def time_case(rows, grid, times):
         sweep("`export`, safetensors", "export", "grid.yaml", "-o", "m.safetensors")
         sweep("`export`, ONNX", "export", "grid.yaml", "-o", "m.onnx")
         sweep("`predict`, exported file", "predict", "m.safetensors", "table.csv", "-o", "out.csv")
+        if not earlier:
+            register = "run", "grid.yaml", "--register=m"
+            sweep("`run --register`, nothing to train", *register)
+            uri = "models:/m@champion"
+            sweep("`predict --keep`, model URI", "predict", uri, "table.csv", "--keep=x0", "-o=o")
+            script = "import sweeps; sweeps.load('grid.yaml').settings()"
+            times["`sweeps.load`, `settings()`"] = timed([sys.executable, "-c", script], folder)[0]
+            sweep("`report` of two grids", "report", "grid.yaml", "grid.yaml")
+            sweep("`list`", "list")
+            sweep("`prune`, only saying", "prune", "grid.yaml")
         times["`ui`, until it answers"], times["`ui`, first page's query"] = first_page(folder)
         for method in ("random", "halving", "tpe"):
             space = SMALL | {"alpha": {"from": 1e-3, "to": 0.2, "log": True}}
@@ -96,6 +106,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100_000, help="in the large store")
     parser.add_argument("--rows", type=int, default=1_000_000, help="in the large table")
+    parser.add_argument("--small", action="store_true", help="leave out both large cases")
+    parser.add_argument("--earlier", action="store_true", help="only what release 0.1.0 has")
     args = parser.parse_args()
     shapes = [[a, b] for a in range(3, 35, 2) for b in range(2, 18)]
     cases = {
@@ -104,9 +116,10 @@ def main():
         f"{args.runs:,} runs": (100, SMALL | {"alpha": alphas(args.runs // 4)}),
         f"16 runs, {args.rows:,} rows": (args.rows, SMALL | {"alpha": alphas(4)}),
     }
+    cases = dict([*cases.items()][: 2 if args.small else None])
     columns = [{} for _ in cases]
     for case, times in zip(cases.values(), columns, strict=True):
-        time_case(*case, times)
+        time_case(*case, times, args.earlier)
     print_header("Seconds", *cases)
     for label in columns[0]:
         print_row(label, *(f"{times[label]:.2f}" for times in columns))

@@ -77,6 +77,8 @@ def numpy_train(data, alpha, seed):
 class Log:
     """MLflow's quickest public route: one log_batch and one artifact a run."""
 
+    seconds = 0.0  # spent in all calls
+
     def __init__(self):
         from mlflow import MlflowClient
 
@@ -86,6 +88,7 @@ class Log:
     def __call__(self, params, loss, val_loss, weights):
         from mlflow.entities import Metric, Param
 
+        start = time.perf_counter()
         run = self.client.create_run(self.experiment).info.run_id
         now = int(time.time() * 1000)
         metrics = [
@@ -98,6 +101,7 @@ class Log:
             np.savez(path := Path(folder, "weights.npz"), *weights)
             self.client.log_artifact(run, str(path))
         self.client.set_terminated(run)
+        Log.seconds += time.perf_counter() - start
 
 
 def start_ray():
@@ -203,3 +207,4 @@ PEERS = {peer.__name__: peer for peer in (ray_numpy, jax_vmap, optuna_grid, ray_
 
 if __name__ == "__main__":
     PEERS[sys.argv[1]](int(sys.argv[2]))
+    print(Log.seconds)

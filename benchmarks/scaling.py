@@ -1,6 +1,6 @@
 """How a sweep scales with workers and with runs, and what its driver costs.
 
-    python benchmarks/scaling.py [--parts workers runs] [--epochs 8000] [--runs 10000 100000]
+    python benchmarks/scaling.py [--parts workers runs prune] [--epochs 8000] [--runs 10000 100000]
 
 The largest store takes about 7 GB of temporary disk space.
 """
@@ -88,6 +88,23 @@ def compare_sizes(sizes):
     return (cpu[max(sizes)] - cpu[min(sizes)]) / (max(sizes) - min(sizes))
 
 
+def prune(runs):
+    """Measure a sweep's disk before and after pruning it to its best 10 settings."""
+
+    def megabytes():
+        return sum(512 * path.lstat().st_blocks for path in Path(folder).rglob("*")) / 1e6
+
+    with TemporaryDirectory() as folder:
+        grid = {"hidden": 16, "alpha": alphas(runs // 10), "seed": list(range(10))}
+        timed(write_grid(folder, grid), folder)
+        before = megabytes()
+        seconds, _ = timed([*SWEEP, "prune", "grid.yaml", "--keep=10", "--yes"], folder)
+        after = megabytes()
+    print_header("Runs", "Before, MB", "After, MB", "Given back", "Seconds")
+    cells = f"{before:.0f}", f"{after:.0f}", f"{1 - after / before:.0%}", f"{seconds:.1f}"
+    print_row(f"{runs:,}", *cells)
+
+
 def task_seconds(tasks):
     """Return the driver's CPU seconds for a task of one run that is not stored."""
     from gdengine import Config
@@ -121,7 +138,7 @@ def print_driver_limit(per_task, per_run):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parts = ["workers", "runs"]
+    parts = ["workers", "runs", "prune"]
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--workers", type=int, default=2, help="to compare with one")
     parser.add_argument("--epochs", type=int, default=8000, help="of the workers part")
@@ -135,6 +152,9 @@ def main():
         per_run = compare_sizes(options.runs)
         print()
         print_driver_limit(task_seconds(options.tasks), per_run)
+    if "prune" in options.parts:
+        print()
+        prune(options.runs[0])
 
 
 if __name__ == "__main__":
