@@ -1,5 +1,6 @@
 """Settings for every test: no telemetry, and no store or cluster taken from the environment."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -10,6 +11,8 @@ os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="true")
 # Without bytecode, every process that a test starts would compile the project again.
 for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
     os.environ.pop(name, None)
+
+gc.set_threshold(200_000, 50, 1000)  # as the command has it
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
