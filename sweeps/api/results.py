@@ -65,7 +65,7 @@ class Results(Outcome):
     def _repr_html_(self) -> str:
         """The report, in a frame that keeps its styles from the notebook's."""
         with self._store() as store:
-            page = report_of(self._ended.findings, store)
+            page = report_of(self._ended.findings, store.curves)
         style = "width: 100%; height: 44rem; border: 0; resize: vertical"
         return f'<iframe title="Sweep" sandbox style="{style}" srcdoc="{escape(page)}"></iframe>'
 

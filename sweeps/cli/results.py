@@ -82,11 +82,11 @@ def report(
         with reading(grid, tracking_uri, overrides) as (sweep, store, findings):
             inputs += sweep.grid.files.values()
             if len(grids) == 1:
-                page = report_of(findings, store)
+                page = report_of(findings, store.curves)
                 continue
             then = findings.choice.plan.space.basis.fingerprint
             rows = sweep.dataset.scored_rows() if then == sweep.dataset.fingerprint else then
-            curves = top_curves(findings.choice, store)
+            curves = top_curves(findings.choice, store.curves)
             compared.append(Compared(str(grid), findings.board, curves, rows))
     if compared:
         page = render_comparison(compared)

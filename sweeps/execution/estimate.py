@@ -1,15 +1,10 @@
 """How long training will take and how much memory it needs, without starting anything."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from sweeps.execution.cores import local_cores
 from sweeps.execution.costs import HELD_SPLIT_BYTES
-from sweeps.execution.packs import make_packs
-from sweeps.planning.trials import Trial
-
-if TYPE_CHECKING:
-    from sweeps.table.dataset import Dataset
+from sweeps.execution.packs import Pack
 
 START_SECONDS = 1.5  # of Ray and its workers
 _WORKER_BYTES = 200 * 2**20  # Python, Ray and the kernels
@@ -22,13 +17,14 @@ class Estimate(NamedTuple):
     memory_bytes: int  # of all workers and the data that they share
 
 
-def estimate(dataset: Dataset, trials: Sequence[Trial], workers: int | None) -> Estimate:
-    """Return rough figures for `workers` cores, by default this machine's."""
-    cores = workers or local_cores()
-    packs = make_packs(dataset, trials, cores)
+def training_seconds(packs: Sequence[Pack], cores: int) -> float:
+    seconds = [pack.seconds for pack in packs]
+    return max(sum(seconds) / cores, *seconds, 0)
+
+
+def estimate(packs: Sequence[Pack], cores: int) -> Estimate:
     if not packs:
         return Estimate(0.0, 0)
-    seconds = [pack.seconds for pack in packs]
     needs = []
     for pack in packs:
         epochs = [trial.config.epochs for trial in pack.trials]
@@ -38,6 +34,6 @@ def estimate(dataset: Dataset, trials: Sequence[Trial], workers: int | None) -> 
     # A split is in the driver and in Ray's store at once, for a moment.
     data = min(sum(splits), max(HELD_SPLIT_BYTES, 2 * cores * max(splits))) + max(splits)
     return Estimate(
-        START_SECONDS + max(sum(seconds) / cores, max(seconds)),
+        START_SECONDS + training_seconds(packs, cores),
         cores * _WORKER_BYTES + sum(sorted(needs)[-cores:]) + data,
     )

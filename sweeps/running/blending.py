@@ -10,7 +10,6 @@ from sweeps.planning.settings import digest
 from sweeps.results.ensemble import Blend, member_runs
 from sweeps.results.ranking import Blended, Entry
 from sweeps.running.damage import noticing
-from sweeps.running.records import common_tags
 from sweeps.running.sweep import Plan
 from sweeps.tracking.store import KIND_TAG, Run, Store
 
@@ -45,7 +44,7 @@ def blend_run(plan: Plan, key: str, blend: Blend, model: Model, start_ms: int) -
         key=key,
         name="ensemble",
         params={"settings": str(len(settings)), "networks": str(len(model.members))},
-        tags=common_tags(plan) | {KIND_TAG: "ensemble"},
+        tags=plan.tags | {KIND_TAG: "ensemble"},
         metrics=scores,
         curves={},
         files=run_files(model.members) | {BLEND_FILE: json.dumps(record, indent=2).encode()},

@@ -12,12 +12,13 @@ from gdbase.errors import InputError
 from gdengine.architecture import weight_count
 from gdengine.config import MAX_EPOCHS
 from sweeps.execution.estimate import estimate
+from sweeps.execution.packs import Pack
 from sweeps.planning.trials import Trial
 from sweeps.table.dataset import Dataset
+from sweeps.tracking.store import ROW_BYTES
 
 # Measured on a SQLite store and an ext4 disk.
 RUN_BYTES = 28_000  # a run's rows without its curves, and its folders
-POINT_BYTES = 240  # a metric's row with its indexes
 CSV_POINT_BYTES = 14
 RUN_SECONDS = 2.5e-4  # for the driver to store those
 POINT_SECONDS = 1.5e-6
@@ -29,21 +30,19 @@ class Budget(NamedTuple):
     disk_bytes: int
 
 
-def budget(
-    dataset: Dataset, trials: Sequence[Trial], workers: int | None, curve_points: int | None
-) -> Budget:
-    """Estimate the cost of trials, supposing that none stops early."""
+def budget(dataset: Dataset, packs: Sequence[Pack], cores: int, curve_points: int | None) -> Budget:
+    """Estimate the cost of packs, supposing that no run stops early."""
     curves, shape_of = 1 + dataset.has_validation, cache(dataset.shape)
     disk = 0
-    for trial in trials:
+    for trial in (trial for pack in packs for trial in pack.trials):
         config, shape = trial.config, shape_of(0, trial.config.output, trial.preparation)
         weights = weight_count((shape.inputs, *config.hidden, shape.outputs))
         disk += RUN_BYTES + weights * (4 if config.dtype == "float32" else 8)
         if curve_points is not None and config.epochs > curve_points:
-            disk += curves * (curve_points * POINT_BYTES + config.epochs * CSV_POINT_BYTES)
+            disk += curves * (curve_points * ROW_BYTES + config.epochs * CSV_POINT_BYTES)
         else:
-            disk += curves * config.epochs * POINT_BYTES
-    seconds, memory = estimate(dataset, trials, workers)
+            disk += curves * config.epochs * ROW_BYTES
+    seconds, memory = estimate(packs, cores)
     return Budget(seconds, memory, disk)
 
 

@@ -19,7 +19,7 @@ from sweeps.running.blending import read_blend
 from sweeps.running.choice import Choice
 from sweeps.running.damage import PrunedError, noticing
 from sweeps.running.live import in_training
-from sweeps.running.setting_runs import shown_digest
+from sweeps.running.setting_runs import ReadCurves, shown_digest
 from sweeps.table.dataset import Dataset
 from sweeps.tracking.store import DATA_TAG, KIND_TAG, Store
 
@@ -140,16 +140,16 @@ def load_all(choice: Choice, store: Store, run_ids: list[str]) -> list[Model]:
     return models
 
 
-def report_of(findings: Findings, store: Store) -> str:
+def report_of(findings: Findings, read: ReadCurves) -> str:
     from sweeps.report.page import render
 
-    return render(findings.board, top_curves(findings.choice, store), findings.evaluation())
+    return render(findings.board, top_curves(findings.choice, read), findings.evaluation())
 
 
-def top_curves(choice: Choice, store: Store) -> dict[str, dict[str, Curve]]:
+def top_curves(choice: Choice, read: ReadCurves) -> dict[str, Mapping[str, Curve]]:
     ids = [run_id for entry in choice.ranked[:TOP] for run_id in finished_ids(entry)[:TOP_RUNS]]
     names = ["loss", "val_loss"] if choice.plan.space.basis.held_out else ["loss"]
-    return {name: store.curves(ids, name) for name in names}
+    return {name: read(ids, name) for name in names}
 
 
 def _progress(searched: Sequence[Entry], metric: Metric) -> list[Step]:

@@ -2,10 +2,12 @@
 
 import math
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from sweeps.execution.cores import local_cores
-from sweeps.execution.estimate import START_SECONDS, estimate
+from sweeps.execution.estimate import START_SECONDS, training_seconds
+from sweeps.execution.packs import make_packs
 from sweeps.planning.settings import Setting, new_epochs
 from sweeps.running.budget import Budget, budget, storing_seconds
 from sweeps.running.sweep import Sweep
@@ -35,16 +37,19 @@ def preview(sweep: Sweep, workers: int | None) -> Preview:
             round_ = search.send([0.0] * len(round_.settings))
     trials = [s.trial(index) for s in settings.values() for index in range(len(s.keys))]
     added = zip(settings.values(), new_epochs(settings.values()), strict=True)
-    cost = budget(sweep.dataset, trials, workers, sweep.curve_points)
+    cores = workers or local_cores()
     # A search that waits for each batch's scores can't train more at once.
     size = (method.batch or len(settings)) * -(-len(trials) // len(settings))
-    rounds = [trials[first : first + size] for first in range(0, len(trials), size)]
+    rounds = [
+        make_packs(sweep.dataset, trials[first : first + size], cores)
+        for first in range(0, len(trials), size)
+    ]
+    cost = budget(sweep.dataset, [*chain(*rounds)], cores, sweep.curve_points)
 
     def training(cores: int) -> float:
-        times = (estimate(sweep.dataset, each, cores).seconds - START_SECONDS for each in rounds)
+        times = (training_seconds(packs, cores) for packs in rounds)
         return sum(times) + _ROUND_SECONDS * (len(rounds) - 1)
 
-    cores = workers or local_cores()
     storing = storing_seconds(sweep.dataset, trials, sweep.curve_points)
     choosing = method.seconds(len(settings), len(sweep.axes))
     # The driver stores while the workers train, on the same cores.

@@ -5,14 +5,8 @@ from typing import Any
 
 from sweeps.planning.settings import Setting, show
 from sweeps.planning.trials import Trained
-from sweeps.running.sweep import Plan, Sweep
-from sweeps.tracking.store import DATA_TAG, KIND_TAG, OUTCOME_TAG, Run
-from sweeps.tracking.tags import source_tags
-
-
-def common_tags(sweep: Plan) -> dict[str, str]:
-    """What every run of a sweep is tagged with, whatever its kind."""
-    return source_tags(sweep.grid.document.path) | {DATA_TAG: sweep.space.basis.fingerprint}
+from sweeps.running.sweep import Sweep
+from sweeps.tracking.store import KIND_TAG, OUTCOME_TAG, Run
 
 
 def run_name(values: Mapping[str, Any]) -> str:
@@ -33,7 +27,7 @@ class Describer:
         self._metric = sweep.metric.name
         self._numbers = dict.fromkeys(("alpha", "epochs", "seed", *sweep.swept))
         self._params = {"target": ", ".join(basis.targets), "task": basis.task}
-        self._tags = common_tags(sweep)
+        self._tags = sweep.tags
         # A setting's replicates arrive together, so spell out its parameters once for them all.
         self._last: tuple[Setting, dict[str, Any], dict[str, str]] | None = None
 

@@ -10,7 +10,7 @@ from sweeps.planning.trials import Curve
 from sweeps.report.tabulation import result_columns
 from sweeps.results.ranking import Entry, Leaderboard
 from sweeps.results.winner import finished_ids
-from sweeps.running.records import common_tags, numbers_of, run_name
+from sweeps.running.records import numbers_of, run_name
 from sweeps.running.sweep import Plan
 from sweeps.tracking.links import members_link
 from sweeps.tracking.store import GRID_TAG, KIND_TAG, NOTE_TAG, SETTING, Run, Store
@@ -40,7 +40,7 @@ def setting_runs(
     every = [run_id for ids in members for run_id in ids]
     names = ["val_loss", "loss"] if plan.space.basis.held_out else ["loss"]
     curves = {name: read(every, name) for name in names}
-    tags = common_tags(plan) | {KIND_TAG: SETTING, SUMMARY_TAG: summary.key}
+    tags = plan.tags | {KIND_TAG: SETTING, SUMMARY_TAG: summary.key}
     tags[GRID_TAG] = summary.tags[GRID_TAG]
     runs = []
     for rank, (entry, ids) in enumerate(zip(entries, members, strict=True), 1):

@@ -20,7 +20,6 @@ from sweeps.report.tabulation import write_csv
 from sweeps.running.choice import Choice
 from sweeps.running.damage import noticing
 from sweeps.running.findings import Findings, report_of
-from sweeps.running.records import common_tags
 from sweeps.running.setting_runs import MOST_SETTINGS, ReadCurves, setting_runs, standing
 from sweeps.running.sweep import Plan
 from sweeps.search.methods import METHODS
@@ -81,14 +80,14 @@ def is_latest(summary: Summary, plan: Plan, store: Store) -> bool:
 
 def write_summary(findings: Findings, store: Store, curves: ReadCurves) -> Findings:
     """Store the summary, after the setting runs that it vouches for."""
-    summary = _summary_run(findings, store)
+    summary = _summary_run(findings, curves)
     store.write(setting_runs(findings.choice.plan, findings.board, summary, store, curves))
     [run_id] = store.write([summary])
     _describe_experiment(store, findings, run_id)
     return findings._replace(summary=summary.key)
 
 
-def _summary_run(findings: Findings, store: Store) -> Run:
+def _summary_run(findings: Findings, curves: ReadCurves) -> Run:
     choice, board = findings.choice, findings.board
     sweep, winner = choice.plan, choice.model.run_id if choice.model else None
     key, name = uuid.uuid4().hex, "summary"
@@ -109,7 +108,7 @@ def _summary_run(findings: Findings, store: Store) -> Run:
     files = {
         "grid.yaml": redact(sweep.grid.document.text),
         "leaderboard.csv": leaderboard.getvalue(),
-        "report.html": report_of(findings, store),
+        "report.html": report_of(findings, curves),
         "sweep.json": json.dumps(state, indent=2),
     }
     tags = {KIND_TAG: "summary", GRID_TAG: sweep.grid.document.path.name}
@@ -125,7 +124,7 @@ def _summary_run(findings: Findings, store: Store) -> Run:
         key=key,
         name=name,
         params=params,
-        tags=common_tags(sweep) | tags,
+        tags=sweep.tags | tags,
         metrics=metrics,
         curves={},
         files={path: text.encode() for path, text in files.items()},

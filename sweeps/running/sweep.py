@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from gdbase.wording import counted
@@ -22,6 +23,7 @@ from sweeps.table.dataset import Dataset, load
 from sweeps.table.sources import Source
 from sweeps.tracking.connect import open_store
 from sweeps.tracking.store import DATA_TAG, Store, Stored
+from sweeps.tracking.tags import source_tags
 
 DEFAULT_STORE = "sqlite:///mlflow.db"
 NAMED = 60  # columns listed by name among those that were read alike
@@ -45,6 +47,11 @@ class Plan:
     def axes(self) -> tuple[str, ...]:
         """The keys whose values differ between settings."""
         return tuple(name for name in self.swept if name not in SEEDS)
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        """What every run of the sweep is tagged with, whatever its kind."""
+        return source_tags(self.grid.document.path) | {DATA_TAG: self.space.basis.fingerprint}
 
     @property
     def curve_points(self) -> int | None:

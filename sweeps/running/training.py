@@ -1,13 +1,16 @@
 """Train what a store lacks, round by round, and record it."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from gdbase.errors import ServiceError
 from gdbase.wording import counted
+from sweeps.execution.cores import local_cores
 from sweeps.execution.executor import Executor
+from sweeps.execution.packs import make_packs
 from sweeps.execution.placement import Placement
 from sweeps.planning.settings import Setting
 from sweeps.planning.trials import Curve, Failure, Trained, Trial
@@ -53,6 +56,7 @@ class Dispatcher(ExitStack):
         self._added: set[str] = set()
         self._curves: dict[str, Mapping[str, Curve]] = {}  # by key
         self._points = 0
+        self._read: dict[str, dict[str, Curve]] = defaultdict(dict)  # by metric and run id
         self.trained: set[str] = set()
         self.failures: list[Failure] = []
 
@@ -132,10 +136,12 @@ class Dispatcher(ExitStack):
         self._added.add(run.key)
 
     def curves(self, run_ids: Sequence[str], metric: str) -> dict[str, Curve]:
-        """As the store's, but without asking it for what was trained just now."""
+        """As the store's, but asking it for nothing twice, nor for what was trained just now."""
         ours = {self.stored[k].run_id: own for k, own in self._curves.items() if k in self.stored}
-        found = self._store.curves([run_id for run_id in run_ids if run_id not in ours], metric)
-        return found | {run_id: ours[run_id][metric] for run_id in run_ids if run_id in ours}
+        read = self._read[metric]
+        read |= self._store.curves([i for i in run_ids if i not in ours and i not in read], metric)
+        known = (ours[i][metric] if i in ours else read.get(i) for i in run_ids)
+        return {run_id: curve for run_id, curve in zip(run_ids, known, strict=True) if curve}
 
     def made(self, run_id: str) -> bool:
         return any(self.stored[key].run_id == run_id for key in self.trained | self._added)
@@ -152,7 +158,9 @@ class Dispatcher(ExitStack):
 
     def _start(self, trials: list[Trial]) -> _Services:
         sweep, placement = self._sweep, self._placement
-        cost = budget(sweep.dataset, trials, placement.workers, sweep.curve_points)
+        cores = placement.workers or local_cores()
+        packs = make_packs(sweep.dataset, trials, cores)
+        cost = budget(sweep.dataset, packs, cores, sweep.curve_points)
         check_room(cost, trains_here=placement.address is None, store_folder=self._store.folder)
         executor = Executor(
             sweep.dataset,

@@ -20,6 +20,7 @@ from gdbase.errors import DamagedError, InputError, ServiceError
 from sweeps.tracking.connect import database_of, open_store
 from sweeps.tracking.entries import TAG_LENGTH, fitted_values
 from sweeps.tracking.mlflow_client import open_client, pages, reporting, unless
+from sweeps.tracking.sql.versions import VersionRow, read_versions
 from sweeps.tracking.store import KIND_TAG, Destination, Run, Store
 from sweeps.tracking.watch import Watch
 
@@ -68,11 +69,15 @@ class Registry:
         if not (match := _MODEL_URI.fullmatch(uri)):
             raise InputError(f"{uri} names no version. Write models:/NAME@ALIAS or models:/NAME/3.")
         name, alias, number = match.groups()
-        exists = self._exists()
-        if exists and alias and (version := self._aliased(name, alias)):
-            return version
-        for version in self._versions(name) if exists and number else ():
-            if number in ("latest", str(version.number)):
+        if (rows := self._rows()) is not None:
+            named = [r for r in rows if r.name == name and (not alias or alias in r.aliases)]
+            versions = [_version(row) for row in sorted(named, key=lambda row: -row.version)]
+        else:
+            versions = (
+                [*filter(None, [self._aliased(name, alias)])] if alias else self._versions(name)
+            )
+        for version in versions:
+            if number in (None, "latest", str(version.number)):
                 return version
         raise InputError(
             f"There is no {uri} in {redact(self._uri)}. Check the name and --tracking-uri, or "
@@ -131,13 +136,16 @@ class Registry:
     def sources(self) -> list[str]:
         """Return the run id and the source of every version of every model."""
         with reporting(self._uri):
-            found = pages(self._client.search_model_versions) if self._exists() else ()
+            rows = self._rows()
+            found = pages(self._client.search_model_versions) if rows is None else rows
             return [f"{version.run_id} {version.source}" for version in found]
 
-    def _exists(self) -> bool:
-        """Tell it without MLflow, which would make the database."""
+    def _rows(self) -> list[VersionRow] | None:
+        """Return every version, or None if only MLflow's client can read them."""
         database = database_of(Destination(self._uri, ""))
-        return database is None or bool(Watch(self._uri).call(database.columns))
+        if database is None or os.environ.get("MLFLOW_WORKSPACE"):
+            return None
+        return Watch(self._uri).call(read_versions, database)
 
     def _copies(self, name: str) -> Store:
         return open_store(self._home.secret_uri, f"models/{name}", self._home.artifacts)
@@ -202,7 +210,7 @@ def _copy(name: str, run_id: str, files: Mapping[str, bytes], metrics: Mapping[s
     )
 
 
-def _version(stored: ModelVersion) -> Version:
+def _version(stored: ModelVersion | VersionRow) -> Version:
     tags, kept_in = dict(stored.tags), stored.run_id or ""
     return Version(stored.name, int(stored.version), tags.get(RUN_TAG, kept_in), tags, kept_in)
 

@@ -119,9 +119,9 @@ def test_a_suspect_pack_gets_a_task_of_its_own():
 
 def test_estimates_follow_the_work(dataset):
     trials = trials_of(epochs=[10**6], seed=range(256), hidden=[(16,)])
-    one, four = estimate(dataset, trials, 1), estimate(dataset, trials, 4)
+    one, four = (estimate(make_packs(dataset, trials, cores), cores) for cores in (1, 4))
     assert one.seconds / four.seconds == pytest.approx(4, rel=0.2)
     assert four.memory_bytes > one.memory_bytes
-    wide = estimate(dataset, trials_of(hidden=[(9000, 9000)]), 1)
+    wide = estimate(make_packs(dataset, trials_of(hidden=[(9000, 9000)]), 1), 1)
     assert wide.memory_bytes > 2 * 4 * 9000 * 9000
-    assert estimate(dataset, [], None) == (0, 0)
+    assert estimate([], 1) == (0, 0)

@@ -19,8 +19,6 @@ DYING = """
 import os, shutil, sys
 from sweeps.cli import main
 from sweeps.tracking.sql import sqlite, upkeep
-from sweeps.tracking.registry import Registry
-Registry.sources = lambda _: []  # there are none, and asking imports MLflow
 upkeep.IDS_AT_ONCE, point, left = 4, sys.argv.pop(), int(sys.argv.pop())
 def dying(function):
     def call(*arguments, **named):

@@ -61,7 +61,9 @@ def test_no_call_waits_for_ever_and_a_sweep_outlasts_the_silence(peer, name, tmp
     store = open_store(uri, name, str(tmp_path))
     store.prepare()
     registry, warned = Registry(store), threading.Event()
-    assert registry.champion("absent") is None  # leaves a connection open, on which no timeout is set
+    assert (
+        registry.champion("absent") is None
+    )  # leaves a connection open, on which no timeout is set
     with Recorder(store, lambda _: warned.set()) as recorder, frozen():
         recorder.add(make_runs(200))
         with pytest.raises(ServiceError, match="time"):
