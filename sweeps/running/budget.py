@@ -20,8 +20,8 @@ from sweeps.tracking.store import ROW_BYTES
 # Measured on a SQLite store and an ext4 disk.
 RUN_BYTES = 28_000  # a run's rows without its curves, and its folders
 CSV_POINT_BYTES = 14
-RUN_SECONDS = 2.5e-4  # for the driver to store those
-POINT_SECONDS = 1.5e-6
+RUN_SECONDS = 5e-4  # for the driver to store those
+POINT_SECONDS = 2.5e-6
 
 
 class Budget(NamedTuple):
