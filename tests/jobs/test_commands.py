@@ -75,6 +75,14 @@ def test_a_history_of_format_1_is_read_and_continued(project):
     assert project.history.firings()[-1].sweeps[0].change == -1
 
 
+def test_a_stored_history_of_a_table_that_shrank_is_read(project):
+    """Never regenerate this fixture."""
+    project.history.folder.mkdir()
+    fixture = Path(__file__).parents[1] / "fixtures/history-with-shrinking.db"
+    shutil.copy(fixture, project.history.file)
+    assert project.statuses() == ["ok", "data shrank"]
+
+
 def test_a_newer_or_damaged_history_is_refused(project):
     project.trigger()
     with closing(sqlite3.connect(project.history.file)) as database:

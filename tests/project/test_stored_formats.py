@@ -1,4 +1,4 @@
-"""What format 1 stored must open in every later release. Never regenerate these fixtures."""
+"""What a release stored must open in every later one. Never regenerate these fixtures."""
 
 import csv
 import io
@@ -8,18 +8,20 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from sweeps.grid.axes import DEFAULTS
-from tests.support import ROOT, sweep, sweep_json
+from tests.support import ROOT, runs, sweep, sweep_json
 
 FIXTURE = ROOT / "tests" / "fixtures" / "store-format-1"
 EXPECTED = json.loads((FIXTURE / "expected.json").read_text())
+BLENDED = FIXTURE.with_name("store-with-blend")  # also pruned, registered, and killed in training
 
 
 @pytest.fixture(autouse=True)
-def the_store(in_an_empty_folder):
-    shutil.copytree(FIXTURE, ".", dirs_exist_ok=True)
+def the_store(in_an_empty_folder, request):
+    shutil.copytree(getattr(request, "param", FIXTURE), ".", dirs_exist_ok=True)
     Path("artifacts").rename("mlruns")
     with closing(sqlite3.connect("mlflow.db")) as db:
         db.executescript(Path("mlflow.sql").read_text().replace("/FOLDER", str(Path.cwd())))
@@ -65,3 +67,23 @@ def test_its_runs_are_ranked_by_a_score_that_they_never_recorded():
     ranked = sweep_json("best", "grid.yaml", "--set", "rank_by=val_f1")["best"]
     fresh = ["--set", "rank_by=val_f1", "--no-ray", "--tracking-uri", "sqlite:///fresh.db"]
     assert ranked["score"] == pytest.approx(sweep_json("run", "grid.yaml", *fresh)["best"]["score"])
+
+
+def test_it_is_listed_and_pruned():
+    [listed] = sweep_json("list")["sweeps"]
+    assert (listed["runs"], listed["run_id"]) == (4, EXPECTED["best"]["run_id"])
+    assert "of 2 runs" in sweep("prune", "grid.yaml", "--keep=1", "--yes").stdout
+    assert predictions("grid.yaml") == pytest.approx(EXPECTED["predictions"], abs=1e-5)
+
+
+@pytest.mark.parametrize("the_store", [BLENDED], indirect=True)
+def test_a_store_with_every_newer_kind_of_run_opens_whole():
+    expected, best = json.loads(Path("expected.json").read_text()), sweep_json("best", "grid.yaml")
+    assert (best["ensemble"], best["link"]) == (expected["ensemble"], expected["link"])
+    lines = [[line["score"], line["standard_error"]] for line in best["leaderboard"]]
+    assert np.allclose(lines, expected["leaderboard"])
+    for source in ("grid.yaml", "models:/birds@champion"):
+        assert predictions(source) == pytest.approx(expected["predictions"], abs=1e-5)
+    assert (len(runs("setting")), len(runs("live"))) == (4, 1)
+    again = sweep_json("run", "grid.yaml", "--no-ray", "--register=birds")
+    assert (again["trained"], again["registered"]["champion"], runs("live")) == (0, True, [])
