@@ -17,9 +17,10 @@ from pathlib import Path
 
 from harness import EXAMPLES, print_header, print_row, timed
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 from sweeps.tracking.connect import open_store
-from tests.tracking import services
+
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "tracking"))
+import services
 
 SEEDS = 16
 FEW = 1024  # a sweep of this size has paid for every start-up and for its summary

@@ -40,11 +40,11 @@ def describe_outcome(
         best = Best(choice.model.run_id, winner.setting.parameters(), winner.score, test_score)
     leaders = [run.run_id for entry in choice.ranked[:TOP] if (run := best_run(entry, metric))]
     columns = [*_result_columns(metric), *(f"params.{name}" for name in board.axes)]
-    if findings.summary:
-        tags = {SUMMARY_TAG: findings.summary}
+    tags = {SUMMARY_TAG: findings.summary or ""}
+    if lines := findings.summary and store.find(tags, []):
         link = runs_link(store, tags, "rank", True, columns=columns, save=writing)
-        leaders = [run.run_id for run in reversed(store.find(tags, []).values())][: len(leaders)]
-    elif store.experiment_id is not None:  # no sweep has ended with this leaderboard
+        leaders = [run.run_id for run in reversed(lines.values())][: len(leaders)]
+    elif store.experiment_id is not None:  # this leaderboard has no setting runs
         tags = {DATA_TAG: fingerprint, KIND_TAG: "trial"}
         link = runs_link(store, tags, metric.name, not metric.higher_is_better)
     planned = sum(len(entry.runs) for entry in entries)
