@@ -72,10 +72,10 @@ class Registry:
         if (rows := self._rows()) is not None:
             named = [r for r in rows if r.name == name and (not alias or alias in r.aliases)]
             versions = [_version(row) for row in sorted(named, key=lambda row: -row.version)]
+        elif alias:
+            versions = [version] if (version := self._aliased(name, alias)) else []
         else:
-            versions = (
-                [*filter(None, [self._aliased(name, alias)])] if alias else self._versions(name)
-            )
+            versions = self._versions(name)
         for version in versions:
             if number in (None, "latest", str(version.number)):
                 return version
