@@ -33,11 +33,11 @@ def run_grid(path):
     return sweeps.run(path, ray=False)
 
 
-def sweep(*arguments, code=0, **options):
+def sweep(*arguments, code=0, own_process=False, **options):
     """Run a command. One that needs no process of its own is spared the start of one."""
     words = [*map(str, arguments)]
     brief = "--no-ray" in words or words[:1] in [[name] for name in _BRIEF]
-    if brief and options.keys() <= {"cwd"}:
+    if brief and not own_process and options.keys() <= {"cwd"}:
         with chdir(options.get("cwd", ".")):
             done = _in_this_process(words)
     else:

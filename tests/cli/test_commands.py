@@ -7,12 +7,17 @@ import pty
 import shutil
 import subprocess
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 
-from tests.support import EXAMPLES, SWEEP, runs, sweep, sweep_json, write_grid
+from tests import support
+from tests.support import EXAMPLES, SWEEP, runs, write_grid
+
+sweep = partial(support.sweep, own_process=True)
+sweep_json = partial(support.sweep_json, own_process=True)
 
 
 def test_from_a_table_to_predictions_in_three_commands():

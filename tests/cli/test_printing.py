@@ -2,9 +2,12 @@
 
 import json
 import os
+from functools import partial
 from pathlib import Path
 
-from tests.support import sweep
+from tests import support
+
+sweep = partial(support.sweep, own_process=True)
 
 ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 

@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import shutil
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -250,3 +251,22 @@ def test_the_report_can_be_read_on_a_phone(page):
     for figure in ("24357", "0.5"):
         box = page.locator(".winner td", has_text=figure).first.bounding_box()
         assert box["x"] + box["width"] < 370
+
+
+@pytest.mark.parametrize("example", ["search", "xor"])
+def test_each_of_an_examples_curves_can_be_followed(page, example):
+    sweep("run", EXAMPLES / f"{example}.yaml", "--no-ray")
+    sweep("report", EXAMPLES / f"{example}.yaml")
+    page.goto(Path(f"{example}.html").absolute().as_uri())
+    panels = page.locator("section", has=page.get_by_role("heading", name="Loss curves"))
+    panels = panels.locator("figure").all()
+    assert len(panels) == 5  # one each, so that none lies under another
+    for panel in panels:
+        line, whole = (panel.locator(part).first.bounding_box() for part in ("path.line", "svg"))
+        assert line["width"] > 0.7 * whole["width"] > 150
+
+
+def test_the_leaderboard_has_one_notation(page):
+    board = board_of(full_grid(alpha=[0.1, 1.0]), lambda p, seed, _: 23608 + 1500 * seed, seeds=2)
+    page.set_content(render(board, curves_of(board), None))
+    assert page.locator(".winner td").all_inner_texts()[1:3] == ["24358", "750"]
